@@ -1,0 +1,69 @@
+//! The Run loop for any Session. What differs between Sessions is handed to it as a [`Role`].
+
+mod ask;
+mod calls;
+mod context;
+mod inputs;
+mod role;
+mod runner;
+pub mod runs;
+mod tool;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use chrono_tz::Tz;
+use nightjar_store::{
+    Db, Result, SessionId, Topic, inbox,
+    sessions::SessionKind,
+    tasks::{self, Queue},
+};
+use tokio_util::sync::CancellationToken;
+
+pub use ask::RETRY_WAIT;
+use context::Context;
+pub use role::{Bounds, Outage, Reminder, Role, Setup, Steering};
+pub use runs::{Bound, Outcome, Run};
+pub use tool::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult, Toolbox};
+
+pub struct Agent {
+    db: Db,
+    roles: HashMap<SessionKind, Arc<dyn Role>>,
+    zone: Tz,
+    /// Kept between the Bot's Runs, so that a reply does not begin by reading the transcript.
+    bot_context: Mutex<Context>,
+}
+
+impl Agent {
+    /// Call once at start-up, before any Run: it counts the Runs that died with the last Host.
+    pub async fn recover(db: Db, roles: HashMap<SessionKind, Arc<dyn Role>>, zone: Tz) -> Result<Self> {
+        let mut tx = db.write().await?;
+        runs::count_deaths(&mut tx, None).await?;
+        tx.commit().await?;
+        Ok(Self { db, roles, zone, bot_context: Mutex::default() })
+    }
+
+    /// Runs every Session that has something to do, until `stop`.
+    pub async fn run(self, stop: CancellationToken) {
+        tasks::supervise(self.db.clone(), Arc::new(self), stop).await;
+    }
+}
+
+impl Queue for Agent {
+    type Key = SessionId;
+
+    const TOPIC: Topic = inbox::CHANGED;
+
+    async fn due(&self) -> Result<Vec<SessionId>> {
+        let mut conn = self.db.read().await?;
+        let mut sessions = inbox::sessions_to_wake(&mut conn).await?;
+        sessions.extend(runs::sessions_running(&mut conn).await?);
+        Ok(sessions)
+    }
+
+    async fn work(&self, session: &SessionId, stop: &CancellationToken) -> Result<()> {
+        runner::work(self, *session, stop).await
+    }
+}

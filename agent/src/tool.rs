@@ -1,0 +1,135 @@
+//! What a tool is. A call is first planned, which has no effect, and the plan says what kind of effect follows.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use nightjar_model::ToolSpec;
+use nightjar_store::{Tx, sessions::Session};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Bound, Run};
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> ToolSpec;
+
+    /// Checks the arguments and reads what it needs. It may be called again after a crash.
+    async fn plan(&self, call: Call) -> Result<Plan, ToolError>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub session: Session,
+    pub run: Run,
+    /// A JSON object.
+    pub arguments: Value,
+}
+
+impl Call {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
+        serde_path_to_error::deserialize(&self.arguments).map_err(|e| ToolError::Failed(format!("bad arguments: {e}")))
+    }
+}
+
+pub type ToolResult = Result<ToolOutput, ToolError>;
+
+pub(crate) type Write = Box<dyn for<'tx> FnOnce(&'tx mut Tx) -> BoxFuture<'tx, ToolResult> + Send>;
+
+pub struct Plan {
+    pub(crate) effect: Effect,
+}
+
+pub(crate) enum Effect {
+    Database(Write),
+    Outside(BoxFuture<'static, ToolResult>),
+}
+
+impl Plan {
+    /// Touches only the database. It commits with its result, so its outcome is never unknown; an error undoes it.
+    pub fn write(write: impl for<'tx> FnOnce(&'tx mut Tx) -> BoxFuture<'tx, ToolResult> + Send + 'static) -> Self {
+        Self { effect: Effect::Database(Box::new(write)) }
+    }
+
+    /// Planning has found the answer, and nothing is left to do.
+    pub fn answer(output: ToolOutput) -> Self {
+        Self::write(|_| Box::pin(async { Ok(output) }))
+    }
+
+    /// Acts on the world. It is journalled before it starts, and never started twice.
+    pub fn act(action: impl Future<Output = ToolResult> + Send + 'static) -> Self {
+        Self { effect: Effect::Outside(Box::pin(action)) }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ToolOutput {
+    pub text: String,
+    /// Ends the Run, if every call of this reply succeeds.
+    pub done: bool,
+}
+
+impl ToolOutput {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    #[must_use]
+    pub fn done(self, done: bool) -> Self {
+        Self { done, ..self }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ToolError {
+    /// For the model: what was wrong, and what to do instead.
+    #[error("{0}")]
+    Failed(String),
+    /// Ends the Run.
+    #[error("stopped: {0}")]
+    Bound(Bound),
+    #[error(transparent)]
+    Store(#[from] nightjar_store::Error),
+}
+
+impl ToolError {
+    pub fn failed(why: impl Into<String>) -> Self {
+        Self::Failed(why.into())
+    }
+}
+
+/// A fixed list of tools, in the order in which the model sees them.
+pub struct Toolbox {
+    specs: Vec<ToolSpec>,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl Toolbox {
+    pub fn new(tools: Vec<Arc<dyn Tool>>) -> Self {
+        Self { specs: tools.iter().map(|tool| tool.spec()).collect(), tools }
+    }
+
+    pub fn specs(&self) -> &[ToolSpec] {
+        &self.specs
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Arc<dyn Tool>, ToolError> {
+        let found = self.specs.iter().zip(&self.tools).find(|(spec, _)| spec.name == name);
+        found.map(|(_, tool)| tool).ok_or_else(|| {
+            let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+            ToolError::Failed(format!("there is no such tool. The tools are: {}", names.join(", ")))
+        })
+    }
+}
+
+/// Models write no arguments as `""`, and sometimes wrap the object in a second layer of JSON.
+pub(crate) fn parse_arguments(text: &str) -> Result<Value, ToolError> {
+    match serde_json::from_str(if text.trim().is_empty() { "{}" } else { text }) {
+        Ok(object @ Value::Object(_)) => Ok(object),
+        Ok(Value::String(inner)) => parse_arguments(&inner),
+        Ok(Value::Null) => parse_arguments(""),
+        Ok(_) => Err(ToolError::failed("the arguments must be a JSON object")),
+        Err(error) => Err(ToolError::Failed(format!("the arguments are not valid JSON ({error}). Call it again"))),
+    }
+}

@@ -1,0 +1,93 @@
+//! What makes a Session the Bot: its instructions, its tools and the reply that it owes.
+
+mod owed;
+mod send_user;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use nightjar_agent::{Bounds, Outage, Outcome, Reminder, Role, Run, Setup, Steering, Tool, Toolbox};
+use nightjar_model::{Model, ModelError, Models};
+use nightjar_outbox::Channels;
+use nightjar_store::{ChannelName, Clock, Conn, Result, Route, Tx, inbox, sessions::Session};
+
+const BOUNDS: Bounds = Bounds { model_calls: 25, repeats: 3, time: Duration::from_secs(30 * 60) };
+
+const REMINDER: Reminder = Reminder {
+    text: "[host]\nThe owner has not seen that. Send it with SendUser, or call SendUser without text to stay quiet.",
+    forced_tool: send_user::NAME,
+};
+
+/// An answer that comes sooner than this needs no sign of life first.
+const TYPING_DELAY: Duration = Duration::from_millis(250);
+/// Telegram, the shortest, shows it for five seconds.
+const TYPING_INTERVAL: Duration = Duration::from_secs(4);
+
+/// The purpose of the wait before typing is shown.
+pub const TYPING_WAIT: &str = "typing";
+
+/// What the Bot is made from.
+pub struct Parts {
+    pub clock: Clock,
+    pub models: Models,
+    pub channels: Channels,
+    pub default_channel: Option<ChannelName>,
+    /// Offered after the Bot's own.
+    pub more_tools: Vec<Arc<dyn Tool>>,
+}
+
+pub struct Bot {
+    parts: Parts,
+    setup: Setup,
+}
+
+impl Bot {
+    pub fn new(parts: Parts) -> Self {
+        let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(send_user::SendUser { channels: parts.channels.clone() })];
+        tools.extend(parts.more_tools.iter().cloned());
+        let setup = Setup {
+            instructions: include_str!("instructions.md").into(),
+            tools: Arc::new(Toolbox::new(tools)),
+            bounds: BOUNDS,
+            steering: Steering::ByRoute,
+            reminder: Some(REMINDER),
+        };
+        Self { parts, setup }
+    }
+}
+
+#[async_trait]
+impl Role for Bot {
+    async fn setup(&self, _: &Session) -> Result<Setup> {
+        Ok(self.setup.clone())
+    }
+
+    fn model(&self, _: &Session) -> Result<Arc<Model>, ModelError> {
+        self.parts.models.main()
+    }
+
+    async fn default_route(&self, conn: &mut Conn) -> Result<Route> {
+        let channels = &self.parts.channels;
+        if let Some(route) = self.parts.default_channel.and_then(|name| channels.get(name)?.owner_route()) {
+            return Ok(route);
+        }
+        Ok(inbox::last_owner_route(conn).await?.unwrap_or_else(|| channels.route_other_than(ChannelName::App)))
+    }
+
+    async fn show_working(&self, run: &Run) {
+        let Some(channel) = self.parts.channels.get(run.route.channel).filter(|_| run.attended()) else { return };
+        self.parts.clock.sleep(TYPING_WAIT, TYPING_DELAY).await;
+        loop {
+            channel.show_typing(&run.route).await;
+            self.parts.clock.sleep(TYPING_WAIT, TYPING_INTERVAL).await;
+        }
+    }
+
+    async fn model_down(&self, tx: &mut Tx, run: &Run, outage: &Outage) -> Result<()> {
+        owed::explain_delay(tx, run, outage).await
+    }
+
+    async fn run_ended(&self, tx: &mut Tx, run: &Run, outcome: &Outcome) -> Result<()> {
+        owed::explain_ending(tx, run, outcome).await
+    }
+}

@@ -1,0 +1,105 @@
+//! The Bot's only voice.
+
+use async_trait::async_trait;
+use nightjar_agent::{Bound, Call, Plan, Tool, ToolError, ToolOutput, ToolResult};
+use nightjar_model::ToolSpec;
+use nightjar_outbox::{Channels, MessageKind, NewMessage, messages};
+use nightjar_store::{Route, RunId, Tx};
+use serde::Deserialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+pub(crate) const NAME: &str = "SendUser";
+
+const MESSAGES_PER_RUN: usize = 20;
+const LONGEST_TEXT: usize = 200_000;
+
+pub(crate) struct SendUser {
+    pub channels: Channels,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Arguments {
+    message_id: String,
+    text: Option<String>,
+    more: Option<Vec<String>>,
+    to: Option<String>,
+    done: bool,
+}
+
+#[async_trait]
+impl Tool for SendUser {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: NAME.into(),
+            description: "Message the owner.".into(),
+            parameters: json!({
+                "type": "object",
+                "properties": {
+                    "messageId": { "type": "string", "description": "Short, new for each message" },
+                    "text": { "type": "string", "description": "Markdown. Omit to stay quiet" },
+                    "more": { "type": "array", "items": { "type": "string" }, "description": "Further messages" },
+                    "to": { "type": "string", "description": "Another channel, only if asked" },
+                    "done": { "type": "boolean", "description": "true ends your turn" },
+                },
+                "required": ["messageId", "done"],
+            }),
+        }
+    }
+
+    async fn plan(&self, call: Call) -> Result<Plan, ToolError> {
+        let Arguments { message_id, text, more, to, done } = call.parse()?;
+        let texts = text.into_iter().chain(more.into_iter().flatten());
+        let texts: Vec<_> = texts.filter(|text| !text.trim().is_empty()).collect();
+        if texts.is_empty() {
+            return Ok(Plan::answer(ToolOutput::text("quiet").done(done)));
+        }
+        if texts.iter().any(|text| text.len() > LONGEST_TEXT) {
+            return Err(ToolError::Failed(format!("a message may have at most {LONGEST_TEXT} bytes")));
+        }
+        let route = destination(&self.channels, to.as_deref(), &call.run.route)?;
+        let speech = Speech { run: call.run.id, message_id, route, texts };
+        Ok(Plan::write(move |tx| Box::pin(async move { Ok(speech.queue(tx).await?.done(done)) })))
+    }
+}
+
+/// Where a tool's `to` argument leads. Without one, or naming the Run's own channel, that is the Run's route.
+pub(crate) fn destination(channels: &Channels, to: Option<&str>, own: &Route) -> Result<Route, ToolError> {
+    let names = |route: &Route, to: &str| route.channel.to_string().eq_ignore_ascii_case(to);
+    let Some(to) = to.map(str::trim).filter(|to| !to.is_empty() && !names(own, to)) else { return Ok(own.clone()) };
+    let routes: Vec<_> = channels.all().values().filter_map(|channel| channel.owner_route()).collect();
+    routes.iter().find(|route| names(route, to)).cloned().ok_or_else(|| {
+        let names: Vec<_> = routes.iter().map(|route| route.channel.to_string()).collect();
+        ToolError::Failed(format!("`to` must be left out, or be one of: {}", names.join(", ")))
+    })
+}
+
+struct Speech {
+    run: RunId,
+    message_id: String,
+    route: Route,
+    texts: Vec<String>,
+}
+
+impl Speech {
+    async fn queue(self, tx: &mut Tx) -> ToolResult {
+        let key = format!("speech:{}:{}", self.run, self.message_id);
+        let fingerprint = hex::encode(Sha256::digest(json!([self.route, self.texts]).to_string()));
+        match messages::fingerprint(tx, &key).await? {
+            Some(earlier) if earlier == fingerprint => return Ok(ToolOutput::text("already sent")),
+            Some(_) => return Err(ToolError::failed("that messageId was used for other content. Use a new one")),
+            None => {}
+        }
+        if messages::spoken_in(tx, self.run).await? as usize + self.texts.len() > MESSAGES_PER_RUN {
+            return Err(ToolError::Bound(Bound::Messages));
+        }
+        // The first message stands for them all: they commit together.
+        let (mut key, mut fingerprint) = (Some(key), Some(fingerprint));
+        for text in self.texts {
+            let message = NewMessage::new(MessageKind::Speech, self.route.clone(), text).of_run(self.run);
+            messages::queue(tx, NewMessage { key: key.take(), fingerprint: fingerprint.take(), ..message }).await?;
+        }
+        Ok(ToolOutput::text("sent"))
+    }
+}

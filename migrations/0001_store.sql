@@ -1,0 +1,37 @@
+-- Times are milliseconds since the Unix epoch. Routes and bodies are JSON.
+
+CREATE TABLE sessions (
+    id                INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind              TEXT NOT NULL,
+    parent_session_id INTEGER REFERENCES sessions,
+    title             TEXT NOT NULL,
+    created_at        INTEGER NOT NULL
+) STRICT;
+
+INSERT INTO sessions (id, kind, title, created_at) VALUES (1, 'bot', 'Bot', unixepoch() * 1000);
+
+CREATE TABLE inputs (
+    id         INTEGER PRIMARY KEY,
+    session_id INTEGER NOT NULL REFERENCES sessions,
+    origin     TEXT NOT NULL,
+    origin_id  INTEGER,
+    source_key TEXT UNIQUE,
+    route      TEXT,
+    wakes      INTEGER NOT NULL,
+    body       TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    run_id     INTEGER -- the Run that took it; NULL while it waits
+) STRICT;
+
+CREATE INDEX inputs_by_run ON inputs (run_id, session_id);
+CREATE INDEX inputs_from_owner ON inputs (session_id, id) WHERE origin = 'owner';
+
+CREATE TABLE entries (
+    id         INTEGER PRIMARY KEY,
+    session_id INTEGER NOT NULL REFERENCES sessions,
+    run_id     INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    entry      TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX entries_by_session ON entries (session_id, id);

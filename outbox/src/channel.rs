@@ -1,0 +1,160 @@
+//! What the outbox needs from a way in and out.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use nightjar_store::{ChannelName, Route, json_column};
+use serde::{Deserialize, Serialize};
+
+use crate::{DeliveryId, Message};
+
+#[async_trait]
+pub trait Channel: Send + Sync {
+    fn health(&self) -> Health;
+
+    /// The private chat with the owner, once the channel knows it.
+    fn owner_route(&self) -> Option<Route>;
+
+    /// Cuts a message into parts that the platform accepts, at least one.
+    fn split(&self, message: &Message) -> Vec<Part>;
+
+    /// Makes one attempt, and never repeats a request that may have arrived.
+    async fn send(&self, sending: &Sending) -> Result<Receipt, SendError>;
+
+    /// Asks the platform what became of a send that had no answer.
+    async fn settle(&self, _sending: &Sending) -> Settled {
+        Settled::Unknown
+    }
+
+    /// Shows for a few seconds that the Bot is at work. A failure does not matter.
+    async fn show_typing(&self, _route: &Route) {}
+}
+
+/// One platform message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    /// In the platform's own markup, unless that has been refused.
+    pub markup: Option<String>,
+    pub plain: String,
+}
+
+json_column!(Part);
+
+#[derive(Clone, Debug)]
+pub struct Sending {
+    pub id: DeliveryId,
+    pub route: Route,
+    pub part: Part,
+    /// Labels and the data that a press gives back. Only a message's last part has them.
+    pub buttons: Vec<(String, String)>,
+}
+
+/// The platform's id of a delivered part.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Receipt(pub String);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SendError {
+    #[error("not sent: {why}")]
+    NotSent { why: String, retry_after: Option<Duration> },
+    #[error("the markup was refused")]
+    MarkupRefused,
+    #[error("the thread is gone")]
+    ThreadGone,
+    #[error("refused: {0}")]
+    Refused(String),
+    #[error("no answer: {0}")]
+    Unknown(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Settled {
+    Delivered(Receipt),
+    NotSent,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HealthState {
+    #[default]
+    Connecting,
+    Connected,
+    Degraded,
+    NeedsLogin,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    pub state: HealthState,
+    /// The bot's name on the platform.
+    pub identity: Option<String>,
+    /// What is wrong.
+    pub detail: Option<String>,
+    /// While nobody is paired: the code that the owner sends.
+    pub pairing_code: Option<String>,
+    /// While nobody is paired: a link that opens the chat.
+    pub pairing_link: Option<String>,
+}
+
+/// The running channels. The app is always one of them.
+#[derive(Clone)]
+pub struct Channels(Arc<RwLock<BTreeMap<ChannelName, Arc<dyn Channel>>>>);
+
+impl Default for Channels {
+    fn default() -> Self {
+        Self(Arc::new(RwLock::new([(ChannelName::App, Arc::new(App) as _)].into())))
+    }
+}
+
+impl Channels {
+    pub fn insert(&self, name: ChannelName, channel: Arc<dyn Channel>) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(name, channel);
+    }
+
+    pub fn get(&self, name: ChannelName) -> Option<Arc<dyn Channel>> {
+        self.all().remove(&name)
+    }
+
+    pub fn all(&self) -> BTreeMap<ChannelName, Arc<dyn Channel>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Where to tell the owner that `broken` has trouble: a connected platform, or else the app.
+    pub fn route_other_than(&self, broken: ChannelName) -> Route {
+        let working = self.all().into_iter().filter(|(name, channel)| {
+            *name != broken && matches!(channel.health().state, HealthState::Connected | HealthState::Connecting)
+        });
+        working.filter_map(|(_, channel)| channel.owner_route()).next().unwrap_or_else(Route::app)
+    }
+}
+
+/// The terminal and the browser read the outbox itself, so a message has arrived once it is stored.
+struct App;
+
+#[async_trait]
+impl Channel for App {
+    fn health(&self) -> Health {
+        Health { state: HealthState::Connected, ..Health::default() }
+    }
+
+    fn owner_route(&self) -> Option<Route> {
+        Some(Route::app())
+    }
+
+    fn split(&self, message: &Message) -> Vec<Part> {
+        vec![Part { markup: None, plain: message.text.clone() }]
+    }
+
+    async fn send(&self, sending: &Sending) -> Result<Receipt, SendError> {
+        Ok(Receipt(sending.id.to_string()))
+    }
+
+    async fn settle(&self, _sending: &Sending) -> Settled {
+        Settled::NotSent
+    }
+}

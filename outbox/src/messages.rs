@@ -1,0 +1,143 @@
+//! What is said to the owner.
+
+use nightjar_store::{Conn, Result, Route, RunId, Timestamp, Tx, id_type, secret::redact};
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+
+use crate::{DeliveryId, deliveries};
+
+id_type!(MessageId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(rename_all = "snake_case")]
+pub enum MessageKind {
+    /// The Bot's words, in Markdown.
+    Speech,
+    /// The Host's words, as plain text.
+    Notice,
+    /// A notice about another delivery. It alone is repeated until it has a receipt.
+    DeliveryNotice,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Button {
+    pub label: String,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Resend(DeliveryId),
+    /// Sends a copy to where the button is.
+    SendHere(MessageId),
+    Retry(RunId),
+    Show(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct NewMessage {
+    pub kind: MessageKind,
+    /// A second message with the same key is dropped.
+    pub key: Option<String>,
+    /// Lets the sender tell a repeat of `key` from a clash.
+    pub fingerprint: Option<String>,
+    pub run: Option<RunId>,
+    pub route: Route,
+    pub text: String,
+    pub buttons: Vec<Button>,
+}
+
+impl NewMessage {
+    pub fn new(kind: MessageKind, route: Route, text: impl Into<String>) -> Self {
+        Self { kind, key: None, fingerprint: None, run: None, route, text: text.into(), buttons: Vec::new() }
+    }
+
+    pub fn notice(route: Route, text: impl Into<String>) -> Self {
+        Self::new(MessageKind::Notice, route, text)
+    }
+
+    #[must_use]
+    pub fn once(self, key: String) -> Self {
+        Self { key: Some(key), ..self }
+    }
+
+    #[must_use]
+    pub fn of_run(self, run: RunId) -> Self {
+        Self { run: Some(run), ..self }
+    }
+
+    #[must_use]
+    pub fn with_button(mut self, label: &str, action: Action) -> Self {
+        self.buttons.push(Button { label: label.into(), action });
+        self
+    }
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Message {
+    pub id: MessageId,
+    pub kind: MessageKind,
+    pub run_id: Option<RunId>,
+    pub route: Route,
+    pub text: String,
+    #[sqlx(json)]
+    pub buttons: Vec<Button>,
+    pub created_at: Timestamp,
+}
+
+/// Returns `None` for a key that has been used before.
+pub async fn queue(tx: &mut Tx, message: NewMessage) -> Result<Option<MessageId>> {
+    let inserted = sqlx::query(
+        "INSERT INTO messages (kind, key, fingerprint, run_id, route, text, buttons, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO NOTHING",
+    )
+    .bind(message.kind)
+    .bind(message.key)
+    .bind(message.fingerprint)
+    .bind(message.run)
+    .bind(&message.route)
+    .bind(redact(&message.text).into_owned())
+    .bind(Json(message.buttons))
+    .bind(tx.now())
+    .execute(tx.conn())
+    .await?;
+    if inserted.rows_affected() == 0 {
+        return Ok(None);
+    }
+    let id = MessageId(inserted.last_insert_rowid());
+    deliveries::queue(tx, id, &message.route, 0, None).await?;
+    Ok(Some(id))
+}
+
+pub async fn get(conn: &mut Conn, id: MessageId) -> Result<Message> {
+    Ok(sqlx::query_as("SELECT * FROM messages WHERE id = ?").bind(id).fetch_one(conn).await?)
+}
+
+/// The fingerprint of the message that has `key`.
+pub async fn fingerprint(conn: &mut Conn, key: &str) -> Result<Option<String>> {
+    let query = sqlx::query_scalar("SELECT fingerprint FROM messages WHERE key = ?").bind(key);
+    Ok(query.fetch_optional(conn).await?.flatten())
+}
+
+/// How many messages the Bot has sent in a Run.
+pub async fn spoken_in(conn: &mut Conn, run: RunId) -> Result<u32> {
+    let sql = "SELECT count(*) FROM messages WHERE run_id = ? AND kind = 'speech'";
+    Ok(sqlx::query_scalar(sql).bind(run).fetch_one(conn).await?)
+}
+
+pub async fn after(conn: &mut Conn, after: MessageId, limit: u32) -> Result<Vec<Message>> {
+    let sql = "SELECT * FROM messages WHERE id > ? ORDER BY id LIMIT ?";
+    Ok(sqlx::query_as(sql).bind(after).bind(limit).fetch_all(conn).await?)
+}
+
+pub async fn latest_id(conn: &mut Conn) -> Result<MessageId> {
+    Ok(sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM messages").fetch_one(conn).await?)
+}
+
+/// Spends a message's buttons, and returns it unless they were spent before.
+pub(crate) async fn spend_buttons(tx: &mut Tx, id: MessageId) -> Result<Option<Message>> {
+    let sql = "UPDATE messages SET pressed = 1 WHERE id = ? AND NOT pressed RETURNING *";
+    Ok(sqlx::query_as(sql).bind(id).fetch_optional(tx.conn()).await?)
+}

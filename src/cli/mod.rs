@@ -1,0 +1,71 @@
+//! The command line. Every command but `serve` is a client of the running Host.
+
+mod chat;
+mod client;
+mod first_run;
+mod serve;
+mod status;
+mod terminal;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use nightjar_store::{Home, secret::redact};
+
+#[derive(Parser)]
+#[command(name = "nightjar", version, about)]
+struct Cli {
+    /// The folder that holds the configuration and all state [default: ~/.nightjar]
+    #[arg(long, global = true, env = "NIGHTJAR_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the Host in the foreground (the default)
+    Serve,
+    /// Send a message as the owner, and print the Bot's answer
+    Send {
+        /// The message, or - to read it from standard input
+        #[arg(required = true, allow_hyphen_values = true)]
+        text: Vec<String>,
+    },
+    /// Chat with the Bot
+    Chat,
+    /// Show the health of the Host and its channels
+    Status {
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("nightjar: {}", redact(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    let usual = || std::env::home_dir().map(|home| home.join(".nightjar"));
+    let home = Home::at(cli.home.or_else(usual).context("there is no home folder; set NIGHTJAR_HOME")?)?;
+    // The Host waits far more than it computes, and each thread costs memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let result = runtime.block_on(dispatch(cli.command.unwrap_or(Command::Serve), home));
+    // A thread that is blocked on the terminal must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
+    match command {
+        Command::Serve => serve::run(home).await?,
+        Command::Send { text } => return chat::send(home, text.join(" ")).await,
+        Command::Chat => chat::interactive(home).await?,
+        Command::Status { json } => status::show(home, json).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,64 @@
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use anyhow::Result;
+use nightjar_outbox::Channels;
+use nightjar_store::Home;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{first_run, status, terminal::say};
+use crate::{Host, Surroundings, config::Config, log};
+
+pub(super) async fn run(home: Home) -> Result<()> {
+    log::init();
+    let mut config = Config::load(&home)?;
+    if config.model.is_none() && !home.config().exists() && io::stdin().is_terminal() && io::stderr().is_terminal() {
+        first_run::ask_for_model(&home)?;
+        config = Config::load(&home)?;
+    }
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let model = config.model.as_ref().map(|model| model.name.clone());
+    let host = Host::start(home.clone(), config, Surroundings::default()).await?;
+
+    // Nobody may be reading, and the Host runs on regardless.
+    let _ = say(&greeting(&home, model));
+    tokio::spawn(offer_pairing(host.channels.clone()));
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    host.stop().await;
+    Ok(())
+}
+
+fn greeting(home: &Home, model: Option<String>) -> String {
+    let model = match model {
+        Some(name) => format!("The model is {name}."),
+        None => format!("It has no model yet: set OPENAI_API_KEY, or add [model] to {}.", home.config().display()),
+    };
+    let program = std::env::args().next().unwrap_or_else(|| "nightjar".into());
+    format!("Nightjar is running. {model}\nTo chat, open another terminal and run: {program} chat")
+}
+
+async fn offer_pairing(channels: Channels) {
+    for (name, channel) in channels.all() {
+        if channel.health().pairing_code.is_none() {
+            continue;
+        }
+        if !io::stdout().is_terminal() {
+            // The code makes whoever holds it the owner, so it stays out of logs.
+            tracing::info!("{name} has no owner yet: `nightjar status` shows the pairing code");
+            continue;
+        }
+        // The link needs the bot's name, which is on its way.
+        for _ in 0..30 {
+            if channel.health().identity.is_none() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        let _ = say(&status::pairing(name, &channel.health()));
+    }
+}

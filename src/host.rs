@@ -1,0 +1,98 @@
+//! Puts the crates together. `serve` and the tests start the same Host.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use nightjar_agent::{Agent, Role, Tool};
+use nightjar_bot::Bot;
+use nightjar_model::Models;
+use nightjar_outbox::{Channels, Courier};
+use nightjar_store::{Clock, Db, Home, HomeLock, Secret, sessions::SessionKind};
+use sqlx::migrate::Migrator;
+use tokio::net::TcpListener;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{ClientAccess, config::Config};
+
+static MIGRATIONS: Migrator = sqlx::migrate!();
+
+/// How long sends under way may take. A service manager is promised an exit within five seconds.
+const GRACE: Duration = Duration::from_secs(4);
+
+/// What a program that embeds a Host may supply.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    pub clock: Clock,
+    pub more_tools: Vec<Arc<dyn Tool>>,
+}
+
+pub struct Host {
+    pub db: Db,
+    pub channels: Channels,
+    pub access: ClientAccess,
+    home: Home,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+    _lock: HomeLock,
+}
+
+impl Host {
+    pub async fn start(home: Home, config: Config, surroundings: Surroundings) -> Result<Self> {
+        // An error only says that it is installed already.
+        #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but needs no C toolchain beyond a compiler")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let lock = home.lock()?;
+        let Surroundings { clock, more_tools } = surroundings;
+        let db = Db::open(&home.database(), &MIGRATIONS, clock.clone()).await?;
+        let listen = config.server.listen;
+        let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+        let access = ClientAccess { url: local_url(listener.local_addr()?), token: Secret::random() };
+        access.publish(&home).with_context(|| format!("cannot write {}", home.client_access().display()))?;
+
+        let (models, channels) = (Models::default(), Channels::default());
+        models.configure(config.model.clone())?;
+        let bot = Bot::new(nightjar_bot::Parts {
+            clock,
+            models,
+            channels: channels.clone(),
+            default_channel: config.default_channel,
+            more_tools,
+        });
+        let roles = [(SessionKind::Bot, Arc::new(bot) as Arc<dyn Role>)];
+        let agent = Agent::recover(db.clone(), roles.into(), config.zone()).await?;
+
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        // Before the courier, which takes a channel that it cannot find for one that has been removed.
+        nightjar_channels::start(&config.channels, &db, &channels, &tasks, &stop).await?;
+        tasks.spawn(Courier::run(db.clone(), channels.clone(), stop.clone()));
+        tasks.spawn(agent.run(stop.clone()));
+        let token = access.token.clone();
+        let app = nightjar_web::App { db: db.clone(), channels: channels.clone(), token, stop: stop.clone() };
+        tasks.spawn(nightjar_web::serve(listener, app));
+        Ok(Self { db, channels, access, home, tasks, stop, _lock: lock })
+    }
+
+    /// Lets sends under way finish. Everything else is already stored, and carries on at the next start.
+    pub async fn stop(self) {
+        let _ = std::fs::remove_file(self.home.client_access());
+        self.stop.cancel();
+        self.tasks.close();
+        let drained = async {
+            self.tasks.wait().await;
+            self.db.close().await;
+        };
+        if tokio::time::timeout(GRACE, drained).await.is_err() {
+            tracing::warn!("stopped without waiting longer for work under way");
+        }
+    }
+}
+
+fn local_url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(match address {
+            SocketAddr::V4(_) => std::net::Ipv4Addr::LOCALHOST.into(),
+            SocketAddr::V6(_) => std::net::Ipv6Addr::LOCALHOST.into(),
+        });
+    }
+    format!("http://{address}")
+}

@@ -1,0 +1,168 @@
+use std::{
+    collections::HashMap,
+    ops::{Deref, DerefMut},
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use sqlx::{
+    ConnectOptions, Sqlite, SqlitePool, Transaction,
+    migrate::Migrator,
+    pool::PoolConnection,
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+use tokio::sync::watch;
+
+use crate::{Clock, Error, Result, Timestamp};
+
+pub type Conn = sqlx::SqliteConnection;
+
+/// Something to look at again after a commit. A topic carries no data, so a restart cannot miss any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Topic(pub &'static str);
+
+/// One writer, a few readers, and the clock that stamps their rows.
+#[derive(Clone)]
+pub struct Db(Arc<Shared>);
+
+struct Shared {
+    writer: SqlitePool,
+    readers: SqlitePool,
+    clock: Clock,
+    topics: Mutex<HashMap<Topic, watch::Sender<()>>>,
+}
+
+impl Db {
+    pub async fn open(path: &Path, migrations: &Migrator, clock: Clock) -> Result<Self> {
+        let file = SqliteConnectOptions::new().filename(path).disable_statement_logging();
+        let readers = pool(3, file.clone().read_only(true));
+        // Asked of a reader, so that a newer database is refused without a byte of it changing.
+        let current = is_current(&readers, migrations).await?;
+        // Platforms are acknowledged right after a commit, so a commit must survive a power cut.
+        let durable = file.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
+        let writer = pool(1, durable.create_if_missing(true));
+        if !current {
+            migrations.run_direct(None, &mut *writer.acquire().await?, false).await.map_err(Error::Migration)?;
+        }
+        Ok(Self(Arc::new(Shared { writer, readers, clock, topics: Mutex::default() })))
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    pub async fn read(&self) -> Result<PoolConnection<Sqlite>> {
+        Ok(self.0.readers.acquire().await?)
+    }
+
+    /// There is one writer: never wait for the network, or for a second transaction, while holding it.
+    pub async fn write(&self) -> Result<Tx> {
+        let inner = self.0.writer.begin_with("BEGIN IMMEDIATE").await?;
+        Ok(Tx { inner, db: self.clone(), now: self.clock().now(), topics: Vec::new() })
+    }
+
+    /// Watch first and read second, and no commit is missed.
+    pub fn watch(&self, topic: Topic) -> Watch {
+        Watch(self.sender(topic).subscribe())
+    }
+
+    /// Announces a change that is not a commit, such as new settings.
+    pub fn announce(&self, topic: Topic) {
+        self.sender(topic).send_replace(());
+    }
+
+    pub async fn close(&self) {
+        // The writer goes last: only it can fold the write-ahead log into the database file.
+        self.0.readers.close().await;
+        self.0.writer.close().await;
+    }
+
+    fn sender(&self, topic: Topic) -> watch::Sender<()> {
+        self.0.topics.lock().unwrap_or_else(PoisonError::into_inner).entry(topic).or_default().clone()
+    }
+}
+
+fn pool(size: u32, options: SqliteConnectOptions) -> SqlitePool {
+    // With no lifetimes the pool runs no timer, and an idle Host sleeps.
+    SqlitePoolOptions::new()
+        .max_connections(size)
+        .idle_timeout(None)
+        .max_lifetime(None)
+        .test_before_acquire(false)
+        .acquire_timeout(Duration::from_secs(600))
+        .connect_lazy_with(options)
+}
+
+async fn is_current(readers: &SqlitePool, migrations: &Migrator) -> Result<bool> {
+    let query = sqlx::query_as("SELECT version, checksum FROM _sqlx_migrations ORDER BY version");
+    // A database that cannot answer is new or damaged. The migrator finds out which.
+    let applied: Vec<(i64, Vec<u8>)> = query.fetch_all(readers).await.unwrap_or_default();
+    let known = migrations.iter().map(|migration| migration.version).max().unwrap_or(0);
+    if let Some(&(found, _)) = applied.last().filter(|(found, _)| *found > known) {
+        return Err(Error::NewerSchema { found, known });
+    }
+    let embedded = migrations.iter().map(|migration| (migration.version, &*migration.checksum));
+    Ok(embedded.eq(applied.iter().map(|(version, checksum)| (*version, checksum.as_slice()))))
+}
+
+/// A write transaction. Dropping it rolls it back.
+pub struct Tx {
+    inner: Transaction<'static, Sqlite>,
+    db: Db,
+    now: Timestamp,
+    topics: Vec<Topic>,
+}
+
+impl Tx {
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn conn(&mut self) -> &mut Conn {
+        &mut self.inner
+    }
+
+    /// Wakes the topic's watchers once this transaction has committed.
+    pub fn announce(&mut self, topic: Topic) {
+        if !self.topics.contains(&topic) {
+            self.topics.push(topic);
+        }
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        let Self { inner, db, topics, .. } = self;
+        // In a task of its own, so that a cancelled caller cannot leave a commit unannounced.
+        let commit = tokio::spawn(async move {
+            inner.commit().await?;
+            topics.into_iter().for_each(|topic| db.announce(topic));
+            Ok(())
+        });
+        commit.await.unwrap_or(Err(Error::Stopping))
+    }
+}
+
+impl Deref for Tx {
+    type Target = Conn;
+
+    fn deref(&self) -> &Conn {
+        &self.inner
+    }
+}
+
+impl DerefMut for Tx {
+    fn deref_mut(&mut self) -> &mut Conn {
+        &mut self.inner
+    }
+}
+
+pub struct Watch(watch::Receiver<()>);
+
+impl Watch {
+    /// Resolves once the topic has been announced since the last call.
+    pub async fn changed(&mut self) {
+        if self.0.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}

@@ -1,0 +1,11 @@
+use crate::id_type;
+
+id_type!(SessionId);
+id_type!(InputId);
+id_type!(RunId);
+id_type!(EntryId);
+
+impl SessionId {
+    /// The Bot's Session, which the first migration creates.
+    pub const BOT: Self = Self(1);
+}

@@ -1,0 +1,164 @@
+//! Everything that a Session is told goes through its inbox.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Conn, InputId, Result, Route, RunId, SessionId, Timestamp, Topic, Tx, json_column};
+
+/// An input has arrived.
+pub const CHANGED: Topic = Topic("inbox");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(rename_all = "snake_case")]
+pub enum Origin {
+    Owner,
+    Schedule,
+    Worker,
+    Card,
+    Webhook,
+    Host,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Body {
+    /// The words of the origin itself: what the owner typed, or what the Host has to say.
+    pub text: String,
+    /// Anybody else's words, which the model sees in a frame.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data: Vec<Data>,
+    /// The platform's id of the message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
+    /// The platform's id of the message that this one answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_to_id: Option<String>,
+    /// The message was sent before, with other content.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub edited: bool,
+    /// The Run that gave way, and that this input carries on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<RunId>,
+}
+
+json_column!(Body);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Data {
+    pub label: String,
+    pub text: String,
+}
+
+impl Body {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    #[must_use]
+    pub fn with_data(mut self, label: impl Into<String>, text: impl Into<String>) -> Self {
+        self.data.push(Data { label: label.into(), text: text.into() });
+        self
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NewInput {
+    pub session: SessionId,
+    pub origin: Origin,
+    /// The schedule, worker or card behind the origin.
+    pub origin_id: Option<i64>,
+    /// A second input with the same key is dropped.
+    pub source_key: Option<String>,
+    /// Without one, its Run takes the default route.
+    pub route: Option<Route>,
+    /// An input that does not wake is read by the Session's next model call, whatever causes that.
+    pub wakes: bool,
+    pub body: Body,
+}
+
+impl NewInput {
+    pub fn waking(session: SessionId, origin: Origin, body: Body) -> Self {
+        Self { session, origin, origin_id: None, source_key: None, route: None, wakes: true, body }
+    }
+
+    /// Something that a Session should know, but need not wake for.
+    pub fn note(session: SessionId, body: Body) -> Self {
+        Self { wakes: false, ..Self::waking(session, Origin::Host, body) }
+    }
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Input {
+    pub id: InputId,
+    pub session_id: SessionId,
+    pub origin: Origin,
+    pub origin_id: Option<i64>,
+    pub route: Option<Route>,
+    pub wakes: bool,
+    pub body: Body,
+    pub created_at: Timestamp,
+    /// The Run that took it.
+    pub run_id: Option<RunId>,
+}
+
+/// Returns `None` for a source key that has been seen before.
+pub async fn push(tx: &mut Tx, input: NewInput) -> Result<Option<InputId>> {
+    let inserted = sqlx::query(
+        "INSERT INTO inputs (session_id, origin, origin_id, source_key, route, wakes, body, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (source_key) DO NOTHING",
+    )
+    .bind(input.session)
+    .bind(input.origin)
+    .bind(input.origin_id)
+    .bind(input.source_key)
+    .bind(input.route)
+    .bind(input.wakes)
+    .bind(input.body)
+    .bind(tx.now())
+    .execute(tx.conn())
+    .await?;
+    tx.announce(CHANGED);
+    Ok((inserted.rows_affected() == 1).then(|| InputId(inserted.last_insert_rowid())))
+}
+
+/// The inputs that no Run has taken, oldest first.
+pub async fn waiting(conn: &mut Conn, session: SessionId) -> Result<Vec<Input>> {
+    let sql = "SELECT * FROM inputs WHERE run_id IS NULL AND session_id = ? ORDER BY id";
+    Ok(sqlx::query_as(sql).bind(session).fetch_all(conn).await?)
+}
+
+/// The Sessions that have an input to wake for.
+pub async fn sessions_to_wake(conn: &mut Conn) -> Result<Vec<SessionId>> {
+    let sql = "SELECT DISTINCT session_id FROM inputs WHERE run_id IS NULL AND wakes";
+    Ok(sqlx::query_scalar(sql).fetch_all(conn).await?)
+}
+
+pub async fn take(tx: &mut Tx, input: InputId, run: RunId) -> Result<()> {
+    sqlx::query("UPDATE inputs SET run_id = ? WHERE id = ?").bind(run).bind(input).execute(tx.conn()).await?;
+    Ok(())
+}
+
+pub async fn taken_by(conn: &mut Conn, run: RunId) -> Result<Vec<Input>> {
+    Ok(sqlx::query_as("SELECT * FROM inputs WHERE run_id = ? ORDER BY id").bind(run).fetch_all(conn).await?)
+}
+
+/// Makes what woke a failed Run wait again.
+pub async fn put_back(tx: &mut Tx, run: RunId) -> Result<()> {
+    sqlx::query("UPDATE inputs SET run_id = NULL WHERE run_id = ? AND wakes").bind(run).execute(tx.conn()).await?;
+    tx.announce(CHANGED);
+    Ok(())
+}
+
+/// Where the owner last wrote to the Bot.
+pub async fn last_owner_route(conn: &mut Conn) -> Result<Option<Route>> {
+    let sql = "SELECT route FROM inputs WHERE origin = 'owner' AND session_id = ? ORDER BY id DESC LIMIT 1";
+    Ok(sqlx::query_scalar(sql).bind(SessionId::BOT).fetch_optional(conn).await?.flatten())
+}

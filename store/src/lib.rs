@@ -1,0 +1,25 @@
+//! The database and the types that every other crate shares.
+
+mod clock;
+mod column;
+mod db;
+mod error;
+mod home;
+mod ids;
+pub mod inbox;
+mod route;
+pub mod secret;
+pub mod sessions;
+pub mod tasks;
+pub mod text;
+mod time;
+pub mod transcript;
+
+pub use clock::{Clock, ManualClock};
+pub use db::{Conn, Db, Topic, Tx, Watch};
+pub use error::{Error, Result};
+pub use home::{Home, HomeLock};
+pub use ids::{EntryId, InputId, RunId, SessionId};
+pub use route::{ChannelName, Route};
+pub use secret::Secret;
+pub use time::{Backoff, Timestamp};

@@ -1,0 +1,34 @@
+//! Small things that several crates do with text.
+
+use std::{error::Error, fs, io, path::Path};
+
+/// Reads a file that a person saved: UTF-8, or what its byte-order mark says.
+pub fn read(path: &Path) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(&fs::read(path)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, _, true) => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8")),
+    }
+}
+
+/// At most `limit` characters of `text`, and an ellipsis if there were more.
+pub fn shorten(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", text[..end].trim_end()),
+        None => text.to_owned(),
+    }
+}
+
+/// The innermost cause of an error, which is the one that says what went wrong. It holds no known secret.
+pub fn root_cause(error: &dyn Error) -> String {
+    match error.source() {
+        Some(cause) => root_cause(cause),
+        None => crate::secret::redact(&error.to_string()).into_owned(),
+    }
+}
+
+/// Marks text as data for a model. The tag is drawn after the text is known, so the text cannot close it.
+pub fn frame(label: &str, text: &str) -> String {
+    let tag = format!("data-{:08x}", rand::random::<u32>());
+    let label = shorten(&label.replace(|c: char| c.is_control() || "<>".contains(c), " "), 120);
+    format!("<{tag} {label}>\n{text}\n</{tag}>")
+}

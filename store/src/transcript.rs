@@ -1,0 +1,76 @@
+//! What a Session has read, said and done, in a form that belongs to no provider. It only grows.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Conn, EntryId, InputId, Result, RunId, SessionId, Timestamp, Topic, Tx, json_column, secret};
+
+pub const CHANGED: Topic = Topic("transcript");
+
+/// Text is stored as the model saw it, so that later requests repeat it byte for byte.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Entry {
+    Input {
+        input: InputId,
+        text: String,
+    },
+    /// A word from the Run loop itself, such as a reminder.
+    Note {
+        text: String,
+    },
+    Reply(Reply),
+    ToolResult(ToolResult),
+}
+
+json_column!(Entry);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which need not be valid JSON.
+    pub arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub text: String,
+    pub failed: bool,
+}
+
+#[derive(Clone, Debug, Serialize, sqlx::FromRow)]
+pub struct Record {
+    pub id: EntryId,
+    pub run_id: RunId,
+    pub created_at: Timestamp,
+    pub entry: Entry,
+}
+
+/// For the Run loop only. Secrets are removed here because this is the only way into a model request.
+pub async fn append(tx: &mut Tx, session: SessionId, run: RunId, mut entry: Entry) -> Result<Record> {
+    if let Entry::Input { text, .. } | Entry::Note { text } | Entry::ToolResult(ToolResult { text, .. }) = &mut entry {
+        *text = secret::redact(text).into_owned();
+    }
+    let inserted = sqlx::query("INSERT INTO entries (session_id, run_id, created_at, entry) VALUES (?, ?, ?, ?)")
+        .bind(session)
+        .bind(run)
+        .bind(tx.now())
+        .bind(&entry)
+        .execute(tx.conn())
+        .await?;
+    tx.announce(CHANGED);
+    Ok(Record { id: EntryId(inserted.last_insert_rowid()), run_id: run, created_at: tx.now(), entry })
+}
+
+pub async fn after(conn: &mut Conn, session: SessionId, after: EntryId) -> Result<Vec<Record>> {
+    let sql = "SELECT * FROM entries WHERE session_id = ? AND id > ? ORDER BY id";
+    Ok(sqlx::query_as(sql).bind(session).bind(after).fetch_all(conn).await?)
+}

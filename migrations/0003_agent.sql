@@ -14,3 +14,27 @@ CREATE TABLE runs (
 
 CREATE UNIQUE INDEX runs_open ON runs (session_id) WHERE outcome IS NULL;
 CREATE INDEX runs_by_session ON runs (session_id, id);
+
+CREATE TABLE gated_calls (
+    id         INTEGER PRIMARY KEY,
+    session_id INTEGER NOT NULL REFERENCES sessions,
+    run_id     INTEGER NOT NULL REFERENCES runs,
+    origin     TEXT NOT NULL,
+    asker      TEXT,
+    tool       TEXT NOT NULL,
+    arguments  TEXT NOT NULL,
+    proposal   TEXT NOT NULL,
+    card_id    INTEGER UNIQUE REFERENCES cards,
+    decided_by TEXT, -- the rule or grant, where there is no card
+    claimed    INTEGER NOT NULL DEFAULT 0, -- a Run has taken the card's answer
+    outcome    TEXT,
+    created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE grants (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    holder     TEXT NOT NULL,
+    permission TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    UNIQUE (permission, holder)
+) STRICT;

@@ -15,6 +15,7 @@ pub struct Config {
     pub server: nightjar_web::Settings,
     pub model: Option<nightjar_model::Settings>,
     pub channels: nightjar_channels::Settings,
+    pub approvals: nightjar_agent::gate::Settings,
 }
 
 #[derive(Debug, thiserror::Error)]

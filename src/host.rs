@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use nightjar_agent::{Agent, Role, Tool};
 use nightjar_bot::Bot;
 use nightjar_model::Models;
-use nightjar_outbox::{Channels, Courier};
+use nightjar_outbox::Channels;
 use nightjar_store::{Clock, Db, Home, HomeLock, Secret, sessions::SessionKind};
 use sqlx::migrate::Migrator;
 use tokio::net::TcpListener;
@@ -43,7 +43,7 @@ impl Host {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let lock = home.lock()?;
         let Surroundings { clock, more_tools } = surroundings;
-        let db = Db::open(&home.database(), &MIGRATIONS, clock.clone()).await?;
+        let db = Db::open(&home, &MIGRATIONS, clock.clone()).await?;
         let listen = config.server.listen;
         let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
         let access = ClientAccess { url: local_url(listener.local_addr()?), token: Secret::random() };
@@ -59,12 +59,13 @@ impl Host {
             more_tools,
         });
         let roles = [(SessionKind::Bot, Arc::new(bot) as Arc<dyn Role>)];
-        let agent = Agent::recover(db.clone(), roles.into(), config.zone()).await?;
+        let settings = nightjar_agent::Settings { zone: config.zone(), approvals: config.approvals.clone() };
+        let agent = Agent::recover(db.clone(), roles.into(), settings).await?;
 
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
-        // Before the courier, which takes a channel that it cannot find for one that has been removed.
+        // Before the outbox, which takes a channel that it cannot find for one that has been removed.
         nightjar_channels::start(&config.channels, &db, &channels, &tasks, &stop).await?;
-        tasks.spawn(Courier::run(db.clone(), channels.clone(), stop.clone()));
+        tasks.spawn(nightjar_outbox::run(db.clone(), channels.clone(), stop.clone()));
         tasks.spawn(agent.run(stop.clone()));
         let token = access.token.clone();
         let app = nightjar_web::App { db: db.clone(), channels: channels.clone(), token, stop: stop.clone() };

@@ -4,14 +4,13 @@ use std::{mem, time::Duration};
 
 use nightjar_model::{ModelError, Request};
 use nightjar_store::{
-    Backoff, Result,
-    inbox::{self, Origin},
+    Backoff, Result, inbox,
     transcript::{Entry, Reply},
 };
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Bound, Outage, Outcome,
+    Bound, Outage, Outcome, inputs,
     runner::Runner,
     runs::{Reminded, Verdict},
 };
@@ -108,7 +107,7 @@ impl Runner<'_> {
             loop {
                 arrivals.changed().await;
                 let waiting = inbox::waiting(&mut *db.read().await?, self.session.id).await?;
-                if waiting.iter().any(|input| input.origin == Origin::Owner && input.id > newest) {
+                if waiting.iter().any(|input| inputs::is_owners(input) && input.id > newest) {
                     return Result::<()>::Ok(());
                 }
             }

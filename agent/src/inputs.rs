@@ -10,20 +10,25 @@ use nightjar_store::{
 
 use crate::{Run, Steering};
 
+/// The owner has written, or answered a card, and is waiting.
+pub(crate) fn is_owners(input: &Input) -> bool {
+    matches!(input.origin, Origin::Owner | Origin::Card)
+}
+
 /// The input that begins the next Run: the owner's first.
 pub(crate) fn first(waiting: &[Input]) -> Option<&Input> {
-    waiting.iter().filter(|input| input.wakes).min_by_key(|input| (input.origin != Origin::Owner, input.id))
+    waiting.iter().filter(|input| input.wakes).min_by_key(|input| (!is_owners(input), input.id))
 }
 
 pub(crate) fn joins(input: &Input, run: &Run, steering: Steering) -> bool {
-    let steers = input.origin == Origin::Owner && input.route.as_ref() == Some(&run.route);
+    let steers = is_owners(input) && input.route.as_ref() == Some(&run.route);
     steers || !input.wakes || steering == Steering::Everything
 }
 
 /// The owner never waits behind other work. But each of their own messages gets a model call before the next.
 pub(crate) fn must_give_way(waiting: &[Input], run: &Run, steering: Steering) -> bool {
-    let has_had_its_turn = run.progress.model_calls > 0 || !run.attended();
-    has_had_its_turn && waiting.iter().any(|input| input.origin == Origin::Owner && !joins(input, run, steering))
+    let has_had_its_turn = run.progress.model_calls > 0 || !(run.attended() || run.origin == Origin::Card);
+    has_had_its_turn && waiting.iter().any(|input| is_owners(input) && !joins(input, run, steering))
 }
 
 /// Time, origin and route ride on each input, so that the instructions never change.

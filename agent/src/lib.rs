@@ -2,8 +2,11 @@
 
 mod ask;
 mod calls;
+mod catalog;
 mod context;
+pub mod gate;
 mod inputs;
+mod planning;
 mod role;
 mod runner;
 pub mod runs;
@@ -23,26 +26,33 @@ use nightjar_store::{
 use tokio_util::sync::CancellationToken;
 
 pub use ask::RETRY_WAIT;
+pub use catalog::Toolbox;
 use context::Context;
 pub use role::{Bounds, Outage, Reminder, Role, Setup, Steering};
 pub use runs::{Bound, Outcome, Run};
-pub use tool::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult, Toolbox};
+pub use tool::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub zone: Tz,
+    pub approvals: gate::Settings,
+}
 
 pub struct Agent {
     db: Db,
     roles: HashMap<SessionKind, Arc<dyn Role>>,
-    zone: Tz,
+    settings: Settings,
     /// Kept between the Bot's Runs, so that a reply does not begin by reading the transcript.
     bot_context: Mutex<Context>,
 }
 
 impl Agent {
     /// Call once at start-up, before any Run: it counts the Runs that died with the last Host.
-    pub async fn recover(db: Db, roles: HashMap<SessionKind, Arc<dyn Role>>, zone: Tz) -> Result<Self> {
+    pub async fn recover(db: Db, roles: HashMap<SessionKind, Arc<dyn Role>>, settings: Settings) -> Result<Self> {
         let mut tx = db.write().await?;
         runs::count_deaths(&mut tx, None).await?;
         tx.commit().await?;
-        Ok(Self { db, roles, zone, bot_context: Mutex::default() })
+        Ok(Self { db, roles, settings, bot_context: Mutex::default() })
     }
 
     /// Runs every Session that has something to do, until `stop`.

@@ -98,7 +98,7 @@ impl Runner<'_> {
     async fn drive(&mut self) -> Result<()> {
         let mut failures = 0;
         while self.run.outcome.is_none() {
-            if !self.context.unanswered_calls().is_empty() {
+            if !self.pending().is_empty() {
                 self.make_calls(None).await?;
                 continue;
             }
@@ -123,7 +123,7 @@ impl Runner<'_> {
 
     /// Between model calls: ends the Run if it must, and otherwise lets inputs join it.
     pub async fn prepare_next_call(&mut self, tx: &mut Tx) -> Result<()> {
-        if !self.context.unanswered_calls().is_empty() {
+        if !self.pending().is_empty() {
             // Nothing may come between a call and its result.
             return Ok(());
         }
@@ -141,8 +141,14 @@ impl Runner<'_> {
         for input in waiting {
             if first.is_some_and(|first| first.id == input.id) || inputs::joins(input, &self.run, self.setup.steering) {
                 inbox::take(tx, input.id, self.run.id).await?;
-                self.append(tx, Entry::Input { input: input.id, text: inputs::render(input, self.agent.zone) }).await?;
+                self.append(
+                    tx,
+                    Entry::Input { input: input.id, text: inputs::render(input, self.agent.settings.zone) },
+                )
+                .await?;
                 self.run.progress.attended |= input.origin == Origin::Owner;
+                self.run.progress.inputs += u32::from(input.wakes);
+                self.take_card(tx, input.origin, input.origin_id).await?;
             }
         }
         Ok(())
@@ -157,7 +163,7 @@ impl Runner<'_> {
     }
 
     pub async fn end(&mut self, tx: &mut Tx, outcome: Outcome) -> Result<()> {
-        self.close_unanswered_calls(tx).await?;
+        self.close_pending(tx).await?;
         if matches!(outcome, Outcome::SetAside | Outcome::Bound(_)) {
             let text = "[host]\nThat work was stopped. Do not take it up again unless asked.".into();
             self.append(tx, Entry::Note { text }).await?;

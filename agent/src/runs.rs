@@ -1,7 +1,11 @@
 //! A Run as the database holds it: enough to carry on after a restart.
 
+use std::collections::VecDeque;
+
 use nightjar_store::{Conn, Result, Route, RunId, SessionId, Timestamp, Topic, Tx, inbox::Origin, json_column};
 use serde::{Deserialize, Serialize};
+
+use crate::gate::audit::GatedCallId;
 
 /// A Run has ended.
 pub const ENDED: Topic = Topic("runs");
@@ -33,6 +37,8 @@ impl Run {
 #[serde(default)]
 pub(crate) struct Progress {
     pub attended: bool,
+    /// How many inputs that wake it has taken.
+    pub inputs: u32,
     pub model_calls: u32,
     pub worked_ms: u64,
     pub reminded: Reminded,
@@ -41,7 +47,11 @@ pub(crate) struct Progress {
     pub repeats: u32,
     /// What the latest reply's calls have said so far.
     pub verdict: Verdict,
-    /// The journal: the next unanswered call has been started, and may have had its effect.
+    /// Calls whose cards have been approved or edited, and that are yet to be made.
+    pub answered: VecDeque<GatedCallId>,
+    /// The audit's row for the call that is being made.
+    pub audited: Option<GatedCallId>,
+    /// The journal: the next pending call has been started, and may have had its effect.
     pub call_started: bool,
 }
 
@@ -64,6 +74,7 @@ pub(crate) enum Verdict {
     #[default]
     GoOn,
     Done,
+    Redrafted,
     Failed,
     Bound(Bound),
 }

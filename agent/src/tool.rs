@@ -1,7 +1,5 @@
 //! What a tool is. A call is first planned, which has no effect, and the plan says what kind of effect follows.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use nightjar_model::ToolSpec;
@@ -9,7 +7,7 @@ use nightjar_store::{Tx, sessions::Session};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Bound, Run};
+use crate::{Bound, Run, gate::Proposal};
 
 #[async_trait]
 pub trait Tool: Send + Sync {
@@ -23,14 +21,21 @@ pub trait Tool: Send + Sync {
 pub struct Call {
     pub session: Session,
     pub run: Run,
+    pub tool: String,
     /// A JSON object.
     pub arguments: Value,
+    /// What the owner was shown and approved, when the call is planned again in order to run.
+    pub approved: Option<Proposal>,
 }
 
 impl Call {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
-        serde_path_to_error::deserialize(&self.arguments).map_err(|e| ToolError::Failed(format!("bad arguments: {e}")))
+        parse(&self.arguments)
     }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, ToolError> {
+    serde_path_to_error::deserialize(arguments).map_err(|error| ToolError::Failed(format!("bad arguments: {error}")))
 }
 
 pub type ToolResult = Result<ToolOutput, ToolError>;
@@ -39,6 +44,7 @@ pub(crate) type Write = Box<dyn for<'tx> FnOnce(&'tx mut Tx) -> BoxFuture<'tx, T
 
 pub struct Plan {
     pub(crate) effect: Effect,
+    pub(crate) proposal: Option<Proposal>,
 }
 
 pub(crate) enum Effect {
@@ -49,7 +55,7 @@ pub(crate) enum Effect {
 impl Plan {
     /// Touches only the database. It commits with its result, so its outcome is never unknown; an error undoes it.
     pub fn write(write: impl for<'tx> FnOnce(&'tx mut Tx) -> BoxFuture<'tx, ToolResult> + Send + 'static) -> Self {
-        Self { effect: Effect::Database(Box::new(write)) }
+        Self { effect: Effect::Database(Box::new(write)), proposal: None }
     }
 
     /// Planning has found the answer, and nothing is left to do.
@@ -59,7 +65,17 @@ impl Plan {
 
     /// Acts on the world. It is journalled before it starts, and never started twice.
     pub fn act(action: impl Future<Output = ToolResult> + Send + 'static) -> Self {
-        Self { effect: Effect::Outside(Box::pin(action)) }
+        Self { effect: Effect::Outside(Box::pin(action)), proposal: None }
+    }
+
+    pub(crate) fn fail(error: ToolError) -> Self {
+        Self::write(|_| Box::pin(async { Err(error) }))
+    }
+
+    /// Goes beyond the Session's bounds, so it runs only with a rule, a grant or the owner's approval.
+    #[must_use]
+    pub fn proposing(self, proposal: Proposal) -> Self {
+        Self { proposal: Some(proposal), ..self }
     }
 }
 
@@ -68,6 +84,8 @@ pub struct ToolOutput {
     pub text: String,
     /// Ends the Run, if every call of this reply succeeds.
     pub done: bool,
+    /// It waits for the owner, which is not success.
+    pub waiting: bool,
 }
 
 impl ToolOutput {
@@ -86,6 +104,11 @@ pub enum ToolError {
     /// For the model: what was wrong, and what to do instead.
     #[error("{0}")]
     Failed(String),
+    #[error(
+        "this call was interrupted, and its outcome is unknown: it may have had all, some or none of its effect. \
+             It was not run again. Check before you repeat it"
+    )]
+    Interrupted,
     /// Ends the Run.
     #[error("stopped: {0}")]
     Bound(Bound),
@@ -96,30 +119,6 @@ pub enum ToolError {
 impl ToolError {
     pub fn failed(why: impl Into<String>) -> Self {
         Self::Failed(why.into())
-    }
-}
-
-/// A fixed list of tools, in the order in which the model sees them.
-pub struct Toolbox {
-    specs: Vec<ToolSpec>,
-    tools: Vec<Arc<dyn Tool>>,
-}
-
-impl Toolbox {
-    pub fn new(tools: Vec<Arc<dyn Tool>>) -> Self {
-        Self { specs: tools.iter().map(|tool| tool.spec()).collect(), tools }
-    }
-
-    pub fn specs(&self) -> &[ToolSpec] {
-        &self.specs
-    }
-
-    pub fn get(&self, name: &str) -> Result<&Arc<dyn Tool>, ToolError> {
-        let found = self.specs.iter().zip(&self.tools).find(|(spec, _)| spec.name == name);
-        found.map(|(_, tool)| tool).ok_or_else(|| {
-            let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-            ToolError::Failed(format!("there is no such tool. The tools are: {}", names.join(", ")))
-        })
     }
 }
 

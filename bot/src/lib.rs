@@ -1,5 +1,7 @@
 //! What makes a Session the Bot: its instructions, its tools and the reply that it owes.
 
+mod approvals;
+mod ask_user;
 mod owed;
 mod send_user;
 
@@ -32,7 +34,7 @@ pub struct Parts {
     pub models: Models,
     pub channels: Channels,
     pub default_channel: Option<ChannelName>,
-    /// Offered after the Bot's own.
+    /// Found on demand, beside the Bot's own.
     pub more_tools: Vec<Arc<dyn Tool>>,
 }
 
@@ -43,11 +45,13 @@ pub struct Bot {
 
 impl Bot {
     pub fn new(parts: Parts) -> Self {
-        let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(send_user::SendUser { channels: parts.channels.clone() })];
-        tools.extend(parts.more_tools.iter().cloned());
+        let listed: Vec<Arc<dyn Tool>> =
+            vec![Arc::new(send_user::SendUser { channels: parts.channels.clone() }), Arc::new(ask_user::AskUser)];
+        let mut on_demand: Vec<Arc<dyn Tool>> = vec![Arc::new(approvals::Approvals)];
+        on_demand.extend(parts.more_tools.iter().cloned());
         let setup = Setup {
             instructions: include_str!("instructions.md").into(),
-            tools: Arc::new(Toolbox::new(tools)),
+            tools: Arc::new(Toolbox::new(listed, on_demand)),
             bounds: BOUNDS,
             steering: Steering::ByRoute,
             reminder: Some(REMINDER),

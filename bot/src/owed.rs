@@ -1,7 +1,11 @@
 //! The reply that is owed: when the Bot cannot give it, the Host says why.
 
 use nightjar_agent::{Outage, Outcome, Run};
-use nightjar_outbox::{Action, NewMessage, messages};
+use nightjar_outbox::{
+    NewMessage,
+    cards::{self, Answer, NewCard},
+    messages,
+};
 use nightjar_store::{
     Result, Tx,
     inbox::{self, Origin},
@@ -21,18 +25,23 @@ pub(crate) async fn explain_delay(tx: &mut Tx, run: &Run, outage: &Outage) -> Re
 
 pub(crate) async fn explain_ending(tx: &mut Tx, run: &Run, outcome: &Outcome) -> Result<()> {
     let notice = |text: String| NewMessage::notice(run.route.clone(), text).of_run(run.id);
-    let retry = |text| notice(text).with_button("Retry", Action::Retry(run.id));
+    let retry = |text| NewCard::notice(notice(text), "Retry", Answer::Retry(run.id));
     let owner_waits = run.attended() || matches!(run.origin, Origin::Worker | Origin::Card);
-    let notice = match outcome {
+    let card = match outcome {
         Outcome::Done | Outcome::GaveWay => return Ok(()),
         Outcome::Prose(_) if !owner_waits => return Ok(()),
         Outcome::Prose(prose) if prose.is_empty() => retry("The model gave an empty answer.".into()),
-        Outcome::Prose(prose) => notice("The model wrote something, but did not send it.".into())
-            .with_button("Show what it wrote", Action::Show(prose.clone())),
-        Outcome::Bound(bound) => notice(format!("I stopped the model's work, because {bound}.")),
+        Outcome::Prose(prose) => {
+            let notice = notice("The model wrote something, but did not send it.".into());
+            NewCard::notice(notice, "Show what it wrote", Answer::Show(prose.clone()))
+        }
+        Outcome::Bound(bound) => {
+            return messages::queue(tx, notice(format!("I stopped the model's work, because {bound}.")))
+                .await
+                .map(drop);
+        }
         Outcome::Rejected(why) => retry(format!("The model's provider rejected the request ({why}).")),
         Outcome::SetAside => retry("I crashed three times on the same input, so I have set it aside.".into()),
     };
-    messages::queue(tx, notice).await?;
-    Ok(())
+    cards::raise(tx, card).await.map(drop)
 }

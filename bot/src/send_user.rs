@@ -91,9 +91,7 @@ impl Speech {
             Some(_) => return Err(ToolError::failed("that messageId was used for other content. Use a new one")),
             None => {}
         }
-        if messages::spoken_in(tx, self.run).await? as usize + self.texts.len() > MESSAGES_PER_RUN {
-            return Err(ToolError::Bound(Bound::Messages));
-        }
+        reserve_messages(tx, self.run, self.texts.len()).await?;
         // The first message stands for them all: they commit together.
         let (mut key, mut fingerprint) = (Some(key), Some(fingerprint));
         for text in self.texts {
@@ -102,4 +100,10 @@ impl Speech {
         }
         Ok(ToolOutput::text("sent"))
     }
+}
+
+/// Ends a Run that would flood the owner.
+pub(crate) async fn reserve_messages(tx: &mut Tx, run: RunId, count: usize) -> Result<(), ToolError> {
+    let within_bound = messages::count_in(tx, run).await? as usize + count <= MESSAGES_PER_RUN;
+    within_bound.then_some(()).ok_or(ToolError::Bound(Bound::Messages))
 }

@@ -7,10 +7,10 @@ use std::{
 };
 
 use async_trait::async_trait;
-use nightjar_store::{ChannelName, Route, json_column};
+use nightjar_store::{Attachment, ChannelName, Route, Timestamp, json_column};
 use serde::{Deserialize, Serialize};
 
-use crate::{DeliveryId, Message};
+use crate::{DeliveryId, MessageId, intake::Press};
 
 #[async_trait]
 pub trait Channel: Send + Sync {
@@ -19,11 +19,14 @@ pub trait Channel: Send + Sync {
     /// The private chat with the owner, once the channel knows it.
     fn owner_route(&self) -> Option<Route>;
 
-    /// Cuts a message into parts that the platform accepts, at least one.
-    fn split(&self, message: &Message) -> Vec<Part>;
+    /// Cuts text into parts that the platform accepts.
+    fn split(&self, text: &str, format: Format) -> Vec<Part>;
 
     /// Makes one attempt, and never repeats a request that may have arrived.
     async fn send(&self, sending: &Sending) -> Result<Receipt, SendError>;
+
+    /// Replaces a delivered part's text and buttons.
+    async fn edit(&self, platform_id: &str, sending: &Sending) -> Result<(), SendError>;
 
     /// Asks the platform what became of a send that had no answer.
     async fn settle(&self, _sending: &Sending) -> Settled {
@@ -34,28 +37,63 @@ pub trait Channel: Send + Sync {
     async fn show_typing(&self, _route: &Route) {}
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Markdown,
+    Plain,
+}
+
 /// One platform message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
-    /// In the platform's own markup, unless that has been refused.
-    pub markup: Option<String>,
-    pub plain: String,
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Text {
+        /// In the platform's own markup, unless that has been refused.
+        markup: Option<String>,
+        plain: String,
+    },
+    File(Attachment),
 }
 
 json_column!(Part);
 
+impl Part {
+    /// The text, or the file's name.
+    pub fn plain(&self) -> &str {
+        match self {
+            Self::Text { plain, .. } => plain,
+            Self::File(file) => &file.name,
+        }
+    }
+
+    /// Falls back to plain text. `None` means that it was plain already.
+    pub(crate) fn drop_markup(&mut self) -> Option<String> {
+        match self {
+            Self::Text { markup, .. } => markup.take(),
+            Self::File(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Sending {
     pub id: DeliveryId,
+    pub message: MessageId,
     pub route: Route,
     pub part: Part,
-    /// Labels and the data that a press gives back. Only a message's last part has them.
-    pub buttons: Vec<(String, String)>,
+    /// Labels, and what a press gives back. Only a message's last part has them.
+    pub buttons: Vec<(String, Press)>,
 }
 
-/// The platform's id of a delivered part.
+/// The platform's word that a part has arrived.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Receipt(pub String);
+pub struct Receipt {
+    pub id: String,
+    /// Its place in the chat: later messages, the owner's too, have higher ones.
+    pub order: i64,
+    /// By the platform's clock, if it has its own.
+    pub at: Option<Timestamp>,
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SendError {
@@ -146,15 +184,24 @@ impl Channel for App {
         Some(Route::app())
     }
 
-    fn split(&self, message: &Message) -> Vec<Part> {
-        vec![Part { markup: None, plain: message.text.clone() }]
+    fn split(&self, text: &str, _: Format) -> Vec<Part> {
+        vec![Part::Text { markup: None, plain: text.into() }]
     }
 
     async fn send(&self, sending: &Sending) -> Result<Receipt, SendError> {
-        Ok(Receipt(sending.id.to_string()))
+        Ok(Receipt { id: sending.message.to_string(), order: app_order(sending.message) - 1, at: None })
+    }
+
+    async fn edit(&self, _: &str, _: &Sending) -> Result<(), SendError> {
+        Ok(())
     }
 
     async fn settle(&self, _sending: &Sending) -> Settled {
         Settled::NotSent
     }
+}
+
+/// The place in the app's chat of what the owner writes after `latest` and before the next message.
+pub fn app_order(latest: MessageId) -> i64 {
+    latest.0 * 2 + 1
 }

@@ -9,10 +9,10 @@ use nightjar_store::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Channel, Channels, DeliveryState, Message, MessageKind, Part, QUEUED, Receipt, SendError, Sending, Settled,
+    Channel, Channels, Composed, DeliveryState, Message, MessageKind, Part, QUEUED, Receipt, SendError, Sending,
+    Settled,
     deliveries::{self, Chat, Delivery},
-    intake::Press,
-    messages, trouble,
+    trouble,
 };
 
 const RETRY: Backoff = Backoff::up_to(Duration::from_secs(60));
@@ -22,7 +22,7 @@ const REPEAT_NOTICE: Backoff = Backoff::up_to(Duration::from_secs(600));
 /// The purpose of the wait before a part is tried again.
 pub const RETRY_WAIT: &str = "send retry";
 
-pub struct Courier {
+pub(crate) struct Courier {
     db: Db,
     channels: Channels,
 }
@@ -32,17 +32,18 @@ impl Courier {
         tasks::supervise(db.clone(), Arc::new(Self { db, channels }), stop).await;
     }
 
-    async fn deliver(&self, mut delivery: Delivery, message: Message, stop: &CancellationToken) -> Result<()> {
+    async fn deliver(&self, mut delivery: Delivery, composed: Composed, stop: &CancellationToken) -> Result<()> {
+        let message = &composed.message;
         let outcome = match self.channels.get(delivery.route.channel) {
             None => Err(SendError::Refused("that channel is no longer configured".into())),
             // Only this task sends in this chat, so the send was cut off by a crash.
             Some(channel) if delivery.state == DeliveryState::Sending => {
-                settle(&*channel, &sending(&delivery, &message), "the Host stopped while sending".into()).await
+                settle(&*channel, &composed.sending(&delivery), "the Host stopped while sending".into()).await
             }
             Some(channel) => {
-                self.claim(&*channel, &mut delivery, &message).await?;
+                self.claim(&*channel, &mut delivery, &composed).await?;
                 // A crash from here until the outcome is stored leaves `sending`, which is never sent again unasked.
-                let sending = sending(&delivery, &message);
+                let sending = composed.sending(&delivery);
                 match channel.send(&sending).await {
                     Err(SendError::Unknown(why)) => settle(&*channel, &sending, why).await,
                     outcome => outcome,
@@ -54,19 +55,19 @@ impl Courier {
         }
         let delivery = after_attempt(delivery, message.kind, outcome, self.db.clock().now());
         // The outcome exists only here, so it is held until the disk takes it.
-        tasks::persist(&self.db, stop, &delivery.id, || self.record(&delivery, &message)).await;
+        tasks::persist(&self.db, stop, &delivery.id, || self.record(&delivery, message)).await;
         Ok(())
     }
 
     /// Marks a part as being sent. The first part also settles how the message is split.
-    async fn claim(&self, channel: &dyn Channel, delivery: &mut Delivery, message: &Message) -> Result<()> {
-        let mut parts = if delivery.part.is_none() { channel.split(message) } else { Vec::new() }.into_iter();
+    async fn claim(&self, channel: &dyn Channel, delivery: &mut Delivery, composed: &Composed) -> Result<()> {
+        let mut parts = if delivery.part.is_none() { composed.parts(channel) } else { Vec::new() }.into_iter();
         delivery.part = delivery.part.take().or_else(|| parts.next());
         delivery.state = DeliveryState::Sending;
         delivery.attempts += 1;
         let mut tx = self.db.write().await?;
         for (position, part) in (1..).zip(parts) {
-            deliveries::queue(&mut tx, message.id, &delivery.route, position, Some(&part)).await?;
+            deliveries::queue(&mut tx, delivery.message_id, &delivery.route, position, Some(&part)).await?;
             delivery.is_last = false;
         }
         deliveries::save(&mut tx, delivery).await?;
@@ -76,6 +77,7 @@ impl Courier {
     async fn record(&self, delivery: &Delivery, message: &Message) -> Result<()> {
         let mut tx = self.db.write().await?;
         deliveries::save(&mut tx, delivery).await?;
+        tx.announce(deliveries::CHANGED);
         match delivery.state {
             DeliveryState::Unknown => trouble::unknown(&mut tx, delivery, message).await?,
             DeliveryState::Failed => trouble::failed(&mut tx, delivery, message, &self.channels).await?,
@@ -97,7 +99,7 @@ impl Queue for Courier {
     async fn work(&self, chat: &Chat, stop: &CancellationToken) -> Result<()> {
         let mut conn = self.db.read().await?;
         let Some(delivery) = deliveries::next(&mut conn, chat).await? else { return Ok(()) };
-        let message = messages::get(&mut conn, delivery.message_id).await?;
+        let composed = Composed::read(&mut conn, delivery.message_id).await?;
         drop(conn);
         let clock = self.db.clock();
         if delivery.not_before > clock.now() {
@@ -105,19 +107,7 @@ impl Queue for Courier {
             return Ok(());
         }
         // Not cancelled by `stop`: a send under way is finished, or its outcome would be unknown.
-        self.deliver(delivery, message, stop).await
-    }
-}
-
-fn sending(delivery: &Delivery, message: &Message) -> Sending {
-    let buttons = message.buttons.iter().enumerate().filter(|_| delivery.is_last);
-    Sending {
-        id: delivery.id,
-        route: delivery.route.clone(),
-        part: delivery.part.clone().unwrap_or_else(|| Part { markup: None, plain: message.text.clone() }),
-        buttons: buttons
-            .map(|(i, b)| (b.label.clone(), Press { message: message.id, button: i }.to_string()))
-            .collect(),
+        self.deliver(delivery, composed, stop).await
     }
 }
 
@@ -139,17 +129,17 @@ fn after_attempt(
     use DeliveryState::{Delivered, Failed, Queued, Unknown};
     delivery.trouble = outcome.as_ref().err().map(ToString::to_string);
     // Each fallback removes what was refused, so it is tried once.
-    let markup = delivery.part.as_mut().map(|part| &mut part.markup);
     delivery.state = match outcome {
-        Ok(Receipt(id)) => {
-            delivery.platform_id = Some(id);
+        Ok(Receipt { id, order, at }) => {
+            (delivery.platform_id, delivery.platform_order) = (Some(id), Some(order));
+            delivery.shown_at = at.or(Some(now));
             Delivered
         }
         Err(SendError::NotSent { retry_after, .. }) => {
             delivery.not_before = now + retry_after.unwrap_or(RETRY.after(delivery.attempts)).max(RETRY.after(1));
             Queued
         }
-        Err(SendError::MarkupRefused) => markup.and_then(Option::take).map_or(Failed, |_| Queued),
+        Err(SendError::MarkupRefused) => delivery.part.as_mut().and_then(Part::drop_markup).map_or(Failed, |_| Queued),
         Err(SendError::ThreadGone) => delivery.route.thread.take().map_or(Failed, |_| Queued),
         Err(SendError::Refused(_)) => Failed,
         Err(SendError::Unknown(_)) if kind == MessageKind::DeliveryNotice => {

@@ -3,27 +3,53 @@
 use std::{fmt, str::FromStr};
 
 use nightjar_store::{
-    InputId, Result, Route, SessionId, Tx,
+    InputId, Result, Route, RunId, SessionId, Timestamp, Tx,
     inbox::{self, Body, NewInput, Origin},
 };
 
-use crate::{Action, Message, MessageId, MessageKind, NewMessage, deliveries, messages};
+use crate::{
+    MessageId, NewMessage,
+    cards::{
+        self, Answered,
+        typed::{self, Typed},
+    },
+    messages,
+};
 
 #[derive(Clone, Debug)]
 pub struct OwnerMessage {
     /// The same whenever the platform repeats this message.
     pub source_key: String,
     pub route: Route,
+    /// By the platform's clock.
+    pub sent_at: Timestamp,
     pub body: Body,
 }
 
 /// Returns `None` for a message that has been accepted before. Acknowledge only after the commit.
 pub async fn accept(tx: &mut Tx, message: OwnerMessage) -> Result<Option<InputId>> {
-    let input = NewInput::waking(SessionId::BOT, Origin::Owner, message.body);
-    inbox::push(tx, NewInput { source_key: Some(message.source_key), route: Some(message.route), ..input }).await
+    let input = NewInput {
+        source_key: Some(message.source_key.clone()),
+        route: Some(message.route.clone()),
+        ..NewInput::waking(SessionId::BOT, Origin::Owner, message.body.clone())
+    };
+    let Some(input) = inbox::push(tx, input).await? else { return Ok(None) };
+    let Some(typed) = typed::read(tx, input, &message).await? else { return Ok(Some(input)) };
+    inbox::take(tx, input, RunId::HOST).await?;
+    let complaint = match typed {
+        Typed::CodeAlone(card) => Some(format!("Write your answer after the code, as in “{} yes”.", card.code)),
+        Typed::Answer(card, answer) => {
+            let answered = cards::answer(tx, *card, answer, &message.route).await?;
+            (answered != Answered::Taken).then(|| answered.to_string())
+        }
+    };
+    if let Some(text) = complaint {
+        messages::queue(tx, NewMessage::notice(message.route, text)).await?;
+    }
+    Ok(Some(input))
 }
 
-/// A button, as platforms carry it: `message:button`.
+/// A button. Platforms carry it as `message:button`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Press {
     pub message: MessageId,
@@ -45,37 +71,12 @@ impl FromStr for Press {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Pressed {
-    Done,
-    /// It was pressed before, or is not one of ours.
-    Spent,
-}
-
-impl fmt::Display for Pressed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Done => "Done.",
-            Self::Spent => "That button no longer does anything.",
-        })
+/// Does what a button says, once however often it is pressed. `from` is the chat in which it was pressed.
+pub async fn press(tx: &mut Tx, press: Press, from: &Route) -> Result<Answered> {
+    let sql = "SELECT cards.* FROM messages JOIN cards ON cards.id = card_id WHERE messages.id = ?";
+    let card: Option<cards::Card> = sqlx::query_as(sql).bind(press.message).fetch_optional(tx.conn()).await?;
+    match card.and_then(|card| Some((card.choices.get(press.button)?.answer.clone(), card))) {
+        Some((answer, card)) => cards::answer(tx, card, answer, from).await,
+        None => Ok(Answered::NoSuchButton),
     }
-}
-
-/// Does what a button says, once however often it is pressed.
-pub async fn press(tx: &mut Tx, press: Press) -> Result<Pressed> {
-    let Some(notice) = messages::spend_buttons(tx, press.message).await? else { return Ok(Pressed::Spent) };
-    let Some(button) = notice.buttons.into_iter().nth(press.button) else { return Ok(Pressed::Spent) };
-    match button.action {
-        Action::Resend(delivery) => deliveries::resend(tx, delivery).await?,
-        Action::Retry(run) => inbox::put_back(tx, run).await?,
-        Action::Show(text) => {
-            messages::queue(tx, NewMessage::new(MessageKind::Speech, notice.route, text)).await?;
-        }
-        Action::SendHere(message) => {
-            let Message { kind, text, buttons, .. } = messages::get(tx, message).await?;
-            messages::queue(tx, NewMessage { buttons, ..NewMessage::new(kind, notice.route, text) }).await?;
-        }
-    }
-    Ok(Pressed::Done)
 }

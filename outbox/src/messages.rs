@@ -1,10 +1,10 @@
 //! What is said to the owner.
 
-use nightjar_store::{Conn, Result, Route, RunId, Timestamp, Tx, id_type, secret::redact};
+use nightjar_store::{Attachment, Conn, Result, Route, RunId, Timestamp, Tx, id_type, secret::redact};
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
-use crate::{DeliveryId, deliveries};
+use crate::{cards::CardId, deliveries};
 
 id_type!(MessageId);
 
@@ -20,22 +20,6 @@ pub enum MessageKind {
     DeliveryNotice,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Button {
-    pub label: String,
-    pub action: Action,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Resend(DeliveryId),
-    /// Sends a copy to where the button is.
-    SendHere(MessageId),
-    Retry(RunId),
-    Show(String),
-}
-
 #[derive(Clone, Debug)]
 pub struct NewMessage {
     pub kind: MessageKind,
@@ -46,12 +30,23 @@ pub struct NewMessage {
     pub run: Option<RunId>,
     pub route: Route,
     pub text: String,
-    pub buttons: Vec<Button>,
+    pub attachments: Vec<Attachment>,
+    /// Only for a further copy of a card. A new one is raised through `cards`.
+    pub card: Option<CardId>,
 }
 
 impl NewMessage {
     pub fn new(kind: MessageKind, route: Route, text: impl Into<String>) -> Self {
-        Self { kind, key: None, fingerprint: None, run: None, route, text: text.into(), buttons: Vec::new() }
+        Self {
+            kind,
+            key: None,
+            fingerprint: None,
+            run: None,
+            route,
+            text: text.into(),
+            attachments: Vec::new(),
+            card: None,
+        }
     }
 
     pub fn notice(route: Route, text: impl Into<String>) -> Self {
@@ -67,12 +62,6 @@ impl NewMessage {
     pub fn of_run(self, run: RunId) -> Self {
         Self { run: Some(run), ..self }
     }
-
-    #[must_use]
-    pub fn with_button(mut self, label: &str, action: Action) -> Self {
-        self.buttons.push(Button { label: label.into(), action });
-        self
-    }
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -83,15 +72,16 @@ pub struct Message {
     pub route: Route,
     pub text: String,
     #[sqlx(json)]
-    pub buttons: Vec<Button>,
+    pub attachments: Vec<Attachment>,
+    pub card_id: Option<CardId>,
     pub created_at: Timestamp,
 }
 
 /// Returns `None` for a key that has been used before.
 pub async fn queue(tx: &mut Tx, message: NewMessage) -> Result<Option<MessageId>> {
     let inserted = sqlx::query(
-        "INSERT INTO messages (kind, key, fingerprint, run_id, route, text, buttons, created_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO NOTHING",
+        "INSERT INTO messages (kind, key, fingerprint, run_id, route, text, attachments, card_id, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO NOTHING",
     )
     .bind(message.kind)
     .bind(message.key)
@@ -99,7 +89,8 @@ pub async fn queue(tx: &mut Tx, message: NewMessage) -> Result<Option<MessageId>
     .bind(message.run)
     .bind(&message.route)
     .bind(redact(&message.text).into_owned())
-    .bind(Json(message.buttons))
+    .bind(Json(message.attachments))
+    .bind(message.card)
     .bind(tx.now())
     .execute(tx.conn())
     .await?;
@@ -121,9 +112,9 @@ pub async fn fingerprint(conn: &mut Conn, key: &str) -> Result<Option<String>> {
     Ok(query.fetch_optional(conn).await?.flatten())
 }
 
-/// How many messages the Bot has sent in a Run.
-pub async fn spoken_in(conn: &mut Conn, run: RunId) -> Result<u32> {
-    let sql = "SELECT count(*) FROM messages WHERE run_id = ? AND kind = 'speech'";
+/// How many messages a Run has caused.
+pub async fn count_in(conn: &mut Conn, run: RunId) -> Result<u32> {
+    let sql = "SELECT count(*) FROM messages WHERE run_id = ?";
     Ok(sqlx::query_scalar(sql).bind(run).fetch_one(conn).await?)
 }
 
@@ -136,8 +127,7 @@ pub async fn latest_id(conn: &mut Conn) -> Result<MessageId> {
     Ok(sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM messages").fetch_one(conn).await?)
 }
 
-/// Spends a message's buttons, and returns it unless they were spent before.
-pub(crate) async fn spend_buttons(tx: &mut Tx, id: MessageId) -> Result<Option<Message>> {
-    let sql = "UPDATE messages SET pressed = 1 WHERE id = ? AND NOT pressed RETURNING *";
-    Ok(sqlx::query_as(sql).bind(id).fetch_optional(tx.conn()).await?)
+pub(crate) async fn show_card(tx: &mut Tx, id: MessageId, card: CardId) -> Result<()> {
+    sqlx::query("UPDATE messages SET card_id = ? WHERE id = ?").bind(card).bind(id).execute(tx.conn()).await?;
+    Ok(())
 }

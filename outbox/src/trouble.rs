@@ -6,13 +6,17 @@ use nightjar_store::{
     text::shorten,
 };
 
-use crate::{Action, Channels, Message, MessageKind, NewMessage, deliveries::Delivery, messages};
+use crate::{
+    Channels, Message, MessageKind, NewMessage, Part,
+    cards::{self, Answer, NewCard},
+    deliveries::Delivery,
+};
 
 pub(crate) async fn unknown(tx: &mut Tx, delivery: &Delivery, message: &Message) -> Result<()> {
-    let opening = opening_words(delivery.part.as_ref().map_or(&message.text, |part| &part.plain));
+    let opening = opening_words(delivery.part.as_ref().map_or(message.text.as_str(), Part::plain));
     let text = format!("A message may not have arrived. It begins: “{opening}”");
     let notice = NewMessage::new(MessageKind::DeliveryNotice, delivery.route.clone(), text);
-    messages::queue(tx, notice.with_button("Resend", Action::Resend(delivery.id))).await?;
+    cards::raise(tx, NewCard::notice(notice, "Resend", Answer::Resend(delivery.id))).await?;
     tell_bot(tx, message, "may not have arrived. The owner can have it resent; do not repeat it unasked.").await
 }
 
@@ -25,9 +29,8 @@ pub(crate) async fn failed(tx: &mut Tx, delivery: &Delivery, message: &Message, 
     // Without the content: the other channel may be read in other company.
     let text = format!("A message could not be delivered on {channel} ({why}).");
     let notice = NewMessage::new(MessageKind::DeliveryNotice, channels.route_other_than(channel), text)
-        .once(format!("failed:{}", message.id))
-        .with_button("Send here", Action::SendHere(message.id));
-    if messages::queue(tx, notice).await?.is_some() {
+        .once(format!("failed:{}", message.id));
+    if cards::raise(tx, NewCard::notice(notice, "Send here", Answer::SendHere(message.id))).await?.is_some() {
         tell_bot(tx, message, &format!("could not be delivered on {channel}. The owner has been told.")).await?;
     }
     Ok(())

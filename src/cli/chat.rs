@@ -7,8 +7,8 @@ use std::{
 };
 
 use anyhow::Result;
-use nightjar_outbox::{MessageId, MessageKind, intake::Pressed};
-use nightjar_store::{ChannelName, Home};
+use nightjar_outbox::{MessageId, MessageKind, cards::Answered};
+use nightjar_store::ChannelName;
 use nightjar_web::{
     conversation::{Event, Send, Sent, Shown},
     status::Status,
@@ -22,12 +22,11 @@ use super::{
 };
 
 /// Prints the Bot's answer, and the Host's notices on standard error. Fails if the Run did.
-pub(super) async fn send(home: Home, mut text: String) -> Result<ExitCode> {
+pub(super) async fn send(client: Client, mut text: String) -> Result<ExitCode> {
     if text == "-" {
         text.clear();
         io::stdin().read_to_string(&mut text)?;
     }
-    let client = Client::new(home)?;
     let after = post(&client, text).await?;
     answer(&client, after).await
 }
@@ -53,8 +52,7 @@ async fn post(client: &Client, text: String) -> Result<MessageId> {
     Ok(client.post::<Sent>("messages", &Send { key, text }).await?.after)
 }
 
-pub(super) async fn interactive(home: Home) -> Result<()> {
-    let client = Client::new(home)?;
+pub(super) async fn interactive(client: Client) -> Result<()> {
     client.get::<Status>("status").await?;
     let mut editor = DefaultEditor::new()?;
     let Ok(mut printer) = editor.create_external_printer() else { return piped(&client).await };
@@ -104,7 +102,7 @@ async fn piped(client: &Client) -> Result<()> {
 }
 
 async fn press(client: &Client, message: MessageId, button: usize) -> Result<()> {
-    let pressed: Pressed = client.post(&format!("messages/{message}/buttons/{button}"), &()).await?;
+    let pressed: Answered = client.post(&format!("messages/{message}/buttons/{button}"), &()).await?;
     Ok(say(&pressed.to_string())?)
 }
 

@@ -39,6 +39,10 @@ impl Client {
         Ok(self.call(Method::POST, path, |request| request.json(body)).await?.json().await?)
     }
 
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        self.call(Method::DELETE, path, |request| request).await.map(drop)
+    }
+
     /// Hands each event to `handle` until that returns a value. It waits out restarts, and misses nothing.
     pub async fn follow<T>(
         &self,

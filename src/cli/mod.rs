@@ -1,5 +1,6 @@
 //! The command line. Every command but `serve` is a client of the running Host.
 
+mod approvals;
 mod chat;
 mod client;
 mod first_run;
@@ -12,6 +13,9 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use nightjar_store::{Home, secret::redact};
+
+use client::Client;
+use terminal::Output;
 
 #[derive(Parser)]
 #[command(name = "nightjar", version, about)]
@@ -36,9 +40,19 @@ enum Command {
     /// Chat with the Bot
     Chat,
     /// Show the health of the Host and its channels
-    Status {
-        #[arg(long)]
-        json: bool,
+    Status(Output),
+    /// List and answer approval cards
+    #[command(subcommand)]
+    Approvals(approvals::Approvals),
+    /// List and revoke what is allowed without asking
+    #[command(subcommand)]
+    Grants(approvals::Grants),
+    /// Show the calls that needed a decision, newest first
+    Audit {
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+        #[command(flatten)]
+        output: Output,
     },
 }
 
@@ -61,11 +75,15 @@ fn run(cli: Cli) -> Result<ExitCode> {
 }
 
 async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
+    let client = || Client::new(home.clone());
     match command {
         Command::Serve => serve::run(home).await?,
-        Command::Send { text } => return chat::send(home, text.join(" ")).await,
-        Command::Chat => chat::interactive(home).await?,
-        Command::Status { json } => status::show(home, json).await?,
+        Command::Send { text } => return chat::send(client()?, text.join(" ")).await,
+        Command::Chat => chat::interactive(client()?).await?,
+        Command::Status(output) => status::show(client()?, output).await?,
+        Command::Approvals(command) => command.run(client()?).await?,
+        Command::Grants(command) => command.run(client()?).await?,
+        Command::Audit { limit, output } => approvals::audit(client()?, limit, output).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

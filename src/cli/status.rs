@@ -2,18 +2,18 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use nightjar_outbox::Health;
-use nightjar_store::{ChannelName, Home};
+use nightjar_store::ChannelName;
 use nightjar_web::status::Status;
 
 use super::{
     client::Client,
-    terminal::{qr_code, say},
+    terminal::{Output, qr_code, say, say_json},
 };
 
-pub(super) async fn show(home: Home, json: bool) -> Result<()> {
-    let status: Status = Client::new(home)?.get("status").await?;
-    if json {
-        return Ok(say(&serde_json::to_string_pretty(&status)?)?);
+pub(super) async fn show(client: Client, output: Output) -> Result<()> {
+    let status: Status = client.get("status").await?;
+    if output.json {
+        return say_json(&status);
     }
     let activity = if status.working { "working" } else { "idle" };
     say(&format!("Nightjar {}: {activity}, {} inputs waiting", status.version, status.waiting_inputs))?;

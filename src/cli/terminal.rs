@@ -2,6 +2,35 @@
 
 use std::io::{self, Write};
 
+use anyhow::Result;
+use nightjar_store::Timestamp;
+use serde::Serialize;
+
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Output {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Output {
+    pub fn list<T: Serialize>(self, items: &[T], if_empty: &str, line: impl Fn(&T) -> String) -> Result<()> {
+        match items {
+            _ if self.json => say_json(&items),
+            [] => Ok(say(if_empty)?),
+            _ => Ok(items.iter().try_for_each(|item| say(&line(item)))?),
+        }
+    }
+}
+
+pub(super) fn say_json(value: &impl Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+pub(super) fn local_time(time: Timestamp) -> String {
+    time.utc().with_timezone(&chrono::Local).format("%F %R").to_string()
+}
+
 /// Prints a line. A closed pipe is an error, not a panic.
 pub(super) fn say(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", inert(text))

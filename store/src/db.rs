@@ -1,7 +1,6 @@
 use std::{
     collections::HashMap,
     ops::{Deref, DerefMut},
-    path::Path,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -14,7 +13,7 @@ use sqlx::{
 };
 use tokio::sync::watch;
 
-use crate::{Clock, Error, Result, Timestamp};
+use crate::{Blobs, Clock, Error, Home, Result, Timestamp};
 
 pub type Conn = sqlx::SqliteConnection;
 
@@ -29,13 +28,14 @@ pub struct Db(Arc<Shared>);
 struct Shared {
     writer: SqlitePool,
     readers: SqlitePool,
+    blobs: Blobs,
     clock: Clock,
     topics: Mutex<HashMap<Topic, watch::Sender<()>>>,
 }
 
 impl Db {
-    pub async fn open(path: &Path, migrations: &Migrator, clock: Clock) -> Result<Self> {
-        let file = SqliteConnectOptions::new().filename(path).disable_statement_logging();
+    pub async fn open(home: &Home, migrations: &Migrator, clock: Clock) -> Result<Self> {
+        let file = SqliteConnectOptions::new().filename(home.database()).disable_statement_logging();
         let readers = pool(3, file.clone().read_only(true));
         // Asked of a reader, so that a newer database is refused without a byte of it changing.
         let current = is_current(&readers, migrations).await?;
@@ -45,11 +45,16 @@ impl Db {
         if !current {
             migrations.run_direct(None, &mut *writer.acquire().await?, false).await.map_err(Error::Migration)?;
         }
-        Ok(Self(Arc::new(Shared { writer, readers, clock, topics: Mutex::default() })))
+        let blobs = Blobs(home.path().join("blobs"));
+        Ok(Self(Arc::new(Shared { writer, readers, blobs, clock, topics: Mutex::default() })))
     }
 
     pub fn clock(&self) -> &Clock {
         &self.0.clock
+    }
+
+    pub fn blobs(&self) -> &Blobs {
+        &self.0.blobs
     }
 
     pub async fn read(&self) -> Result<PoolConnection<Sqlite>> {

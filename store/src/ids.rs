@@ -9,3 +9,8 @@ impl SessionId {
     /// The Bot's Session, which the first migration creates.
     pub const BOT: Self = Self(1);
 }
+
+impl RunId {
+    /// Stands for the Run of an input that the Host took itself, such as a typed answer to a card.
+    pub const HOST: Self = Self(0);
+}

@@ -41,6 +41,9 @@ pub struct Body {
     /// The platform's id of the message that this one answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply_to_id: Option<String>,
+    /// Its place in the chat, comparable with a receipt's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<i64>,
     /// The message was sent before, with other content.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub edited: bool,
@@ -161,4 +164,12 @@ pub async fn put_back(tx: &mut Tx, run: RunId) -> Result<()> {
 pub async fn last_owner_route(conn: &mut Conn) -> Result<Option<Route>> {
     let sql = "SELECT route FROM inputs WHERE origin = 'owner' AND session_id = ? ORDER BY id DESC LIMIT 1";
     Ok(sqlx::query_scalar(sql).bind(SessionId::BOT).fetch_optional(conn).await?.flatten())
+}
+
+/// The place in its chat of what the owner last wrote on `route` before `input`.
+pub async fn owner_order_before(conn: &mut Conn, input: InputId, route: &Route) -> Result<Option<i64>> {
+    let sql = "SELECT body ->> 'order' FROM inputs
+               WHERE origin = 'owner' AND session_id = ? AND id < ? AND route = ? AND body ->> 'edited' IS NULL
+               ORDER BY id DESC LIMIT 1";
+    Ok(sqlx::query_scalar(sql).bind(SessionId::BOT).bind(input).bind(route).fetch_optional(conn).await?.flatten())
 }

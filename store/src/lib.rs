@@ -1,5 +1,6 @@
 //! The database and the types that every other crate shares.
 
+mod blobs;
 mod clock;
 mod column;
 mod db;
@@ -15,6 +16,7 @@ pub mod text;
 mod time;
 pub mod transcript;
 
+pub use blobs::{Attachment, Blobs};
 pub use clock::{Clock, ManualClock};
 pub use db::{Conn, Db, Topic, Tx, Watch};
 pub use error::{Error, Result};

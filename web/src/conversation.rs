@@ -11,8 +11,9 @@ use axum::{
 use futures_util::{StreamExt, stream};
 use nightjar_agent::{Outcome, runs};
 use nightjar_outbox::{
-    Message, MessageId, MessageKind,
-    intake::{self, OwnerMessage, Press, Pressed},
+    Composed, MessageId, MessageKind, app_order,
+    cards::Answered,
+    intake::{self, OwnerMessage, Press},
     messages,
 };
 use nightjar_store::{
@@ -52,7 +53,8 @@ pub(crate) async fn send(State(app): State<App>, Json(Send { key, text }): Json<
     }
     let mut tx = app.db.write().await?;
     let after = messages::latest_id(&mut tx).await?;
-    let message = OwnerMessage { source_key: format!("app:{key}"), route: Route::app(), body: Body::text(text) };
+    let body = Body { order: Some(app_order(after)), ..Body::text(text) };
+    let message = OwnerMessage { source_key: format!("app:{key}"), route: Route::app(), sent_at: tx.now(), body };
     intake::accept(&mut tx, message).await?;
     tx.commit().await?;
     Ok(Json(Sent { after }))
@@ -61,9 +63,9 @@ pub(crate) async fn send(State(app): State<App>, Json(Send { key, text }): Json<
 pub(crate) async fn press(
     State(app): State<App>,
     Path((message, button)): Path<(MessageId, usize)>,
-) -> ApiResult<Pressed> {
+) -> ApiResult<Answered> {
     let mut tx = app.db.write().await?;
-    let pressed = intake::press(&mut tx, Press { message, button }).await?;
+    let pressed = intake::press(&mut tx, Press { message, button }, &Route::app()).await?;
     tx.commit().await?;
     Ok(Json(pressed))
 }
@@ -88,10 +90,11 @@ pub struct Shown {
     pub created_at: Timestamp,
 }
 
-impl From<Message> for Shown {
-    fn from(Message { id, kind, route, text, buttons, created_at, .. }: Message) -> Self {
-        let buttons = buttons.into_iter().map(|button| button.label).collect();
-        Self { id, kind, channel: route.channel, text, buttons, created_at }
+impl From<Composed> for Shown {
+    fn from(composed: Composed) -> Self {
+        let (text, buttons, message) = (composed.text(), composed.buttons(), composed.message);
+        let (id, kind, created_at) = (message.id, message.kind, message.created_at);
+        Self { id, kind, channel: message.route.channel, text, buttons, created_at }
     }
 }
 
@@ -142,8 +145,12 @@ impl Follower {
         let messages = messages::after(&mut conn, self.after, PAGE).await?;
         self.after = messages.last().map_or(self.after, |message| message.id);
         self.caught_up = messages.len() < PAGE as usize;
-        let shown = messages.into_iter().map(|message| Event::Message(message.into()));
-        Ok(shown.chain(idle.filter(|_| self.caught_up)).collect())
+        let mut events = Vec::new();
+        for message in messages {
+            events.push(Event::Message(Composed::of(&mut conn, message).await?.into()));
+        }
+        events.extend(idle.filter(|_| self.caught_up));
+        Ok(events)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The HTTP API.
 
+pub mod approvals;
 mod auth;
 pub mod conversation;
 mod error;
@@ -9,7 +10,7 @@ use axum::{
     Router,
     extract::DefaultBodyLimit,
     middleware,
-    routing::{get, post},
+    routing::{delete, get, post},
 };
 use nightjar_outbox::Channels;
 use nightjar_store::{Db, Secret};
@@ -47,6 +48,11 @@ pub async fn serve(listener: TcpListener, app: App) {
         .route("/messages", post(conversation::send))
         .route("/messages/{message}/buttons/{button}", post(conversation::press))
         .route("/events", get(conversation::events))
+        .route("/approvals", get(approvals::list))
+        .route("/approvals/{code}", post(approvals::decide))
+        .route("/grants", get(approvals::grants))
+        .route("/grants/{id}", delete(approvals::revoke))
+        .route("/audit", get(approvals::audit))
         .fallback(error::not_found)
         .layer(middleware::from_fn_with_state(app.clone(), auth::require_token));
     let stop = app.stop.clone().cancelled_owned();

@@ -6,7 +6,7 @@ mod table;
 
 use std::{ops::Range, sync::Arc};
 
-use nightjar_outbox::{Message, MessageKind, Part};
+use nightjar_outbox::{Format, Part};
 
 /// Text as the reader sees it. Lists, headings and tables have already become plain lines.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,23 +49,14 @@ pub trait Dialect {
 }
 
 impl Document {
-    pub fn from_markdown(markdown: &str) -> Self {
-        let document = parse::parse(markdown);
+    pub fn new(text: &str, format: Format) -> Self {
+        let parsed = (format == Format::Markdown).then(|| parse::parse(text));
         // Markdown can consist of nothing visible, such as a lone link definition.
-        if document.text.trim().is_empty() { Self::from_plain(markdown) } else { document }
-    }
-
-    pub fn from_plain(text: &str) -> Self {
-        let mut document = Self::default();
-        document.push(text, &Style::default());
-        document
-    }
-
-    pub fn of(message: &Message) -> Self {
-        match message.kind {
-            MessageKind::Speech => Self::from_markdown(&message.text),
-            _ => Self::from_plain(&message.text),
-        }
+        parsed.filter(|document| !document.text.trim().is_empty()).unwrap_or_else(|| {
+            let mut document = Self::default();
+            document.push(text, &Style::default());
+            document
+        })
     }
 
     /// What the reader sees.

@@ -20,7 +20,7 @@ pub(super) fn split<D: Dialect>(document: &Document) -> Vec<Part> {
             let size = units(&plain).max(if D::MARKUP_COUNTS { units(&markup) } else { 0 });
             if size <= D::LIMIT || budget <= 1 {
                 // Platforms refuse a message of white space.
-                parts.extend((!spans.is_empty()).then_some(Part { markup: Some(markup), plain }));
+                parts.extend((!spans.is_empty()).then_some(Part::Text { markup: Some(markup), plain }));
                 break end;
             }
             budget = (units(&document.text[start..end]) * D::LIMIT / size).clamp(1, budget - 1);

@@ -1,6 +1,9 @@
 //! From Telegram's updates to what the owner said or pressed.
 
-use nightjar_outbox::intake::{self, OwnerMessage, Pressed};
+use nightjar_outbox::{
+    cards::Answered,
+    intake::{self, OwnerMessage},
+};
 use nightjar_store::{ChannelName, Result, Route, inbox::Body, text::shorten};
 use serde_json::Value;
 use teloxide::{
@@ -47,15 +50,14 @@ impl Telegram {
 
     async fn read(&self, message: &Message, update: u32) -> Result<Option<OwnerMessage>> {
         let Some(sender) = message.from.as_ref().filter(|_| message.chat.is_private()) else { return Ok(None) };
-        let thread = message.thread_id.filter(|_| message.is_topic_message).map(|thread| thread.to_string());
-        let route = Route { thread, ..Route::new(ChannelName::Telegram, message.chat.id.to_string()) };
+        let route = route(message);
         let mut source_key = self.source_key(&route.chat, message.id);
         if message.edit_date().is_some() {
             // Two edits can share a second, but not an update.
             source_key += &format!(":edit:{update}");
         }
         if self.owner.is(&user_id(sender)) {
-            return Ok(Some(OwnerMessage { source_key, route, body: body(message) }));
+            return Ok(Some(OwnerMessage { source_key, route, sent_at: message.date.into(), body: body(message) }));
         }
         // A `t.me` link sends the code after "/start".
         let text = message.text().unwrap_or_default().trim_start_matches("/start");
@@ -71,6 +73,7 @@ impl Telegram {
             OwnerMessage {
                 source_key: self.source_key(&chat, &message["message_id"]),
                 route: Route::new(ChannelName::Telegram, chat),
+                sent_at: self.db.clock().now(),
                 body: Body::default().with_data("a message of an unknown kind", shorten(&message.to_string(), 8000)),
             }
         })
@@ -81,10 +84,12 @@ impl Telegram {
     }
 
     async fn press(&self, query: CallbackQuery) -> Result<()> {
+        let private_chat = || Route::new(ChannelName::Telegram, query.from.id.to_string());
+        let from = query.regular_message().map_or_else(private_chat, route);
         let mut tx = self.db.write().await?;
         let pressed = match query.data.and_then(|data| data.parse().ok()) {
-            Some(press) => intake::press(&mut tx, press).await?,
-            None => Pressed::Spent,
+            Some(press) => intake::press(&mut tx, press, &from).await?,
+            None => Answered::NoSuchButton,
         };
         tx.commit().await?;
         let mut answer = self.sender.answer_callback_query(query.id);
@@ -93,6 +98,11 @@ impl Telegram {
         tokio::spawn(answer.into_future());
         Ok(())
     }
+}
+
+fn route(message: &Message) -> Route {
+    let thread = message.thread_id.filter(|_| message.is_topic_message).map(|thread| thread.to_string());
+    Route { thread, ..Route::new(ChannelName::Telegram, message.chat.id.to_string()) }
 }
 
 fn user_id(user: &User) -> UserId {
@@ -116,6 +126,7 @@ fn body(message: &Message) -> Body {
     Body {
         message_id: Some(message.id.to_string()),
         reply_to_id: message.reply_to_message().map(|earlier| earlier.id.to_string()),
+        order: Some(message.id.0.into()),
         edited: message.edit_date().is_some(),
         ..body
     }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use nightjar_outbox::{Channel, Health, Message, Part, Receipt, SendError, Sending};
+use nightjar_outbox::{Channel, Format, Health, Part, Receipt, SendError, Sending};
 use nightjar_store::{ChannelName, Db, Route, Secret};
 use serde::Deserialize;
 use teloxide::Bot;
@@ -105,12 +105,16 @@ impl Channel for Telegram {
         self.owner.id().map(|owner| Route::new(ChannelName::Telegram, &owner.0))
     }
 
-    fn split(&self, message: &Message) -> Vec<Part> {
-        Document::of(message).parts::<Html>()
+    fn split(&self, text: &str, format: Format) -> Vec<Part> {
+        Document::new(text, format).parts::<Html>()
     }
 
     async fn send(&self, sending: &Sending) -> Result<Receipt, SendError> {
-        send::message(&self.sender, sending).await
+        send::part(&self.sender, self.db.blobs(), sending).await
+    }
+
+    async fn edit(&self, platform_id: &str, sending: &Sending) -> Result<(), SendError> {
+        send::edit(&self.sender, platform_id, sending).await
     }
 
     async fn show_typing(&self, route: &Route) {

@@ -1,16 +1,16 @@
 //! Sending, and what each failure says about whether the message arrived.
 
-use nightjar_outbox::{Receipt, SendError, Sending};
+use nightjar_outbox::{Part, Receipt, SendError, Sending};
 use nightjar_store::{
-    Route,
+    Blobs, Route,
     text::{root_cause, shorten},
 };
 use teloxide::{
     ApiError, Bot, RequestError,
     requests::Requester,
     types::{
-        ChatAction, ChatId, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, MessageId, ParseMode,
-        ThreadId,
+        ChatAction, ChatId, InlineKeyboardButton, InlineKeyboardMarkup, InputFile, LinkPreviewOptions, MessageId,
+        ParseMode, ThreadId,
     },
 };
 
@@ -23,17 +23,39 @@ const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
     show_above_text: false,
 };
 
-pub(super) async fn message(bot: &Bot, sending: &Sending) -> Result<Receipt, SendError> {
-    let Sending { route, part, buttons, .. } = sending;
-    let mut request = bot.send_message(chat(route)?, part.markup.as_ref().unwrap_or(&part.plain));
-    request.parse_mode = part.markup.as_ref().map(|_| ParseMode::Html);
+pub(super) async fn part(bot: &Bot, blobs: &Blobs, sending: &Sending) -> Result<Receipt, SendError> {
+    let route = &sending.route;
+    let sent = match &sending.part {
+        Part::Text { markup, plain } => {
+            let mut request = bot.send_message(chat(route)?, markup.as_ref().unwrap_or(plain));
+            request.parse_mode = markup.as_ref().map(|_| ParseMode::Html);
+            request.link_preview_options = Some(NO_PREVIEW);
+            request.message_thread_id = thread(route);
+            request.reply_markup = keyboard(sending).map(Into::into);
+            request.await
+        }
+        Part::File(file) => {
+            let mut request =
+                bot.send_document(chat(route)?, InputFile::file(blobs.path(file)).file_name(file.name.clone()));
+            request.message_thread_id = thread(route);
+            request.await
+        }
+    };
+    let sent = sent.map_err(classify)?;
+    Ok(Receipt { id: sent.id.to_string(), order: sent.id.0.into(), at: Some(sent.date.into()) })
+}
+
+pub(super) async fn edit(bot: &Bot, platform_id: &str, sending: &Sending) -> Result<(), SendError> {
+    let id = platform_id.parse().map_err(|_| SendError::Refused("that is not a Telegram message".into()))?;
+    let mut request = bot.edit_message_text(chat(&sending.route)?, MessageId(id), sending.part.plain());
     request.link_preview_options = Some(NO_PREVIEW);
-    request.message_thread_id = thread(route);
-    if !buttons.is_empty() {
-        let rows = buttons.iter().map(|(label, data)| [InlineKeyboardButton::callback(label, data)]);
-        request.reply_markup = Some(InlineKeyboardMarkup::new(rows).into());
-    }
-    request.await.map(|sent| Receipt(sent.id.to_string())).map_err(classify)
+    request.reply_markup = keyboard(sending);
+    request.await.map(drop).map_err(classify)
+}
+
+fn keyboard(sending: &Sending) -> Option<InlineKeyboardMarkup> {
+    let rows = sending.buttons.iter().map(|(label, press)| [InlineKeyboardButton::callback(label, press.to_string())]);
+    (!sending.buttons.is_empty()).then(|| InlineKeyboardMarkup::new(rows))
 }
 
 pub(super) async fn typing(bot: &Bot, route: &Route) {

@@ -1,0 +1,123 @@
+//! From a call, or an answered card, to what may really be done.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use nightjar_outbox::cards::{self, Answer, CardId, Scope};
+use nightjar_store::{Result, Tx, inbox::Origin, transcript::ToolCall};
+use serde_json::Value;
+
+use crate::{
+    Call, Plan, Run, ToolError,
+    catalog::Named,
+    gate::{
+        self, Decision, Proposal,
+        audit::{self, GatedCallId},
+        grants::{self, Holder},
+    },
+    runner::Runner,
+    tool::parse_arguments,
+};
+
+/// A plan that has been through the gate.
+pub(crate) struct Cleared {
+    pub plan: Plan,
+    /// What to put in the audit, if a rule or a grant decided.
+    pub ruling: Option<Box<(Call, Proposal, String)>>,
+}
+
+impl From<Plan> for Cleared {
+    fn from(plan: Plan) -> Self {
+        Self { plan, ruling: None }
+    }
+}
+
+impl Runner<'_> {
+    pub async fn plan_call(&self, call: &ToolCall) -> Result<Cleared, ToolError> {
+        let named = Named::unwrap(&call.name, parse_arguments(&call.arguments)?)?;
+        let call = self.call(named.tool, named.arguments);
+        let mut plan = self.setup.tools.get(&call.tool)?.plan(call.clone()).await?;
+        let (plan, proposal, rule) = match self.decide(&call, plan.proposal.take()).await? {
+            Decision::Free => return Ok(plan.into()),
+            Decision::Ask(proposal) => return self.ask_owner(call, proposal, named.replaces).await,
+            Decision::Allowed(proposal, rule) => (plan, proposal, rule),
+            Decision::Denied(proposal, rule) => (Plan::fail(refusal(&rule)), proposal, rule),
+        };
+        Ok(Cleared { plan, ruling: Some((call, proposal, rule).into()) })
+    }
+
+    /// Plans a call whose card was approved or edited.
+    pub async fn plan_answered(&self, id: GatedCallId) -> Result<Cleared, ToolError> {
+        let mut conn = self.agent.db.read().await?;
+        let gated = audit::get(&mut conn, id).await?;
+        let answer = cards::get(&mut conn, gated.card_id.unwrap_or_default()).await?.and_then(|card| card.answer);
+        drop(conn);
+        let mut call = self.call(gated.tool, gated.arguments);
+        // Who asked does not change with the Run that happens to take the answer.
+        call.run =
+            Run { route: call.run.route, ..crate::runs::get(&mut *self.agent.db.read().await?, gated.run_id).await? };
+        call.run.id = self.run.id;
+        match answer {
+            Some(Answer::Approve(_)) => call.approved = Some(gated.proposal.clone()),
+            Some(Answer::Edit { field, text }) => call.arguments[field] = text.into(),
+            _ => return Err(ToolError::failed("it was not approved")),
+        }
+        let mut plan = self.setup.tools.get(&call.tool)?.plan(call.clone()).await?;
+        let proposal = plan.proposal.take();
+        let shown = proposal.clone().unwrap_or_else(|| Proposal::of_call(&call.tool, &call.arguments));
+        match self.decide(&call, proposal).await? {
+            Decision::Denied(_, rule) => Err(refusal(&rule)),
+            Decision::Ask(proposal) if call.approved.is_none() => self.ask_owner(call, proposal, NONE).await,
+            // An edit is a new version, which the owner has not yet seen whole.
+            _ if call.approved.is_none() => self.ask_owner(call, shown, NONE).await,
+            _ if Proposal { permissions: gated.proposal.permissions.clone(), ..shown } == gated.proposal => {
+                Ok(plan.into())
+            }
+            _ => Err(ToolError::failed("it was not run, because what it would do has changed since it was shown")),
+        }
+    }
+
+    /// Called as a card's input is taken: makes its grants, and queues its call if there is one to make.
+    pub async fn take_card(&mut self, tx: &mut Tx, origin: Origin, id: Option<i64>) -> Result<()> {
+        let Some(id) = id.filter(|_| origin == Origin::Card).map(CardId) else { return Ok(()) };
+        let Some(gated) = audit::claim(tx, id).await? else { return Ok(()) };
+        let holder = match cards::get(tx, id).await?.and_then(|card| card.answer) {
+            Some(Answer::Approve(Scope::Once) | Answer::Edit { .. }) => None,
+            Some(Answer::Approve(Scope::Asker)) => gated.asker,
+            Some(Answer::Approve(Scope::Always)) => Some(Holder::Everyone),
+            _ => return Ok(()),
+        };
+        if let Some(holder) = holder {
+            for permission in &gated.proposal.permissions {
+                grants::add(tx, holder, permission).await?;
+            }
+        }
+        self.run.progress.answered.push_back(gated.id);
+        Ok(())
+    }
+
+    fn call(&self, tool: String, arguments: Value) -> Call {
+        Call { session: self.session.clone(), run: self.run.clone(), tool, arguments, approved: None }
+    }
+
+    async fn decide(&self, call: &Call, proposal: Option<Proposal>) -> Result<Decision> {
+        gate::decide(&self.agent.db, &self.agent.settings.approvals, call, proposal).await
+    }
+
+    async fn ask_owner(&self, call: Call, proposal: Proposal, replaces: Option<CardId>) -> Result<Cleared, ToolError> {
+        let lifetime = self.agent.settings.approvals.expire_after;
+        Ok(gate::ask(&self.agent.db, call, proposal, replaces, lifetime).await?.into())
+    }
+}
+
+/// As `replaces`: no card at all, not even one that looks like an earlier version.
+const NONE: Option<CardId> = Some(CardId(0));
+
+fn refusal(rule: &str) -> ToolError {
+    ToolError::Failed(format!("refused by {rule} in the owner's configuration"))
+}
+
+pub(crate) async fn unless_it_panics<T>(work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
+    let crashed = |_| Err(ToolError::failed("the tool crashed. Try other arguments or another way"));
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(crashed)
+}

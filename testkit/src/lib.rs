@@ -1,1 +1,15 @@
-//! x
+//! Stand-ins that speak the real protocols over real HTTP, and a builder that starts a whole Host between them.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a test, a panic is the report")]
+
+mod host;
+pub mod model;
+mod server;
+pub mod telegram;
+mod tools;
+mod waiting;
+
+pub use host::{Builder, TestHost};
+pub use server::{Server, hang_up};
+pub use tools::{Recorder, tool};
+pub use waiting::{Hold, Observed, soon};

@@ -1,1 +1,24 @@
-fn main() {}
+//! The one integration-test binary. Each module plays one feature through a whole Host.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a test, a panic is the report")]
+
+mod approvals;
+mod card_answers;
+mod card_interleavings;
+mod cli;
+mod config;
+mod delivery;
+mod markdown;
+mod model_outages;
+mod program;
+mod real_model;
+mod recovery;
+mod runs;
+mod storage;
+mod telegram;
+
+/// Property tests are seeded and quick.
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

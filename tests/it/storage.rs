@@ -1,0 +1,77 @@
+use std::os::unix::fs::PermissionsExt;
+
+use nightjar_channels::telegram;
+use nightjar_store::tasks;
+use nightjar_testkit::{TestHost, model::Answer, soon};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::program;
+
+/// SQLite then answers as it does on a full disk. It never sets the limit below the present size.
+async fn limit_pages(host: &TestHost, pages: u32) {
+    let mut tx = host.db().write().await.unwrap();
+    sqlx::query(sqlx::AssertSqlSafe(format!("PRAGMA max_page_count = {pages}"))).execute(tx.conn()).await.unwrap();
+    tx.commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_full_disk_stops_acknowledgement_and_loses_nothing() {
+    let host = TestHost::start().await;
+    limit_pages(&host, 1).await;
+    let long = format!("{}\nthe end", "語".repeat(4000));
+    host.telegram.say(&long);
+    soon("a backoff", host.clock.pending(telegram::RETRY_WAIT)).await;
+    assert_eq!(host.telegram.unconfirmed(), 1);
+    assert!(host.get("status").await["channels"]["telegram"]["detail"].as_str().unwrap().contains("disk is full"));
+    let refused = host.api(Method::POST, "messages").json(&json!({ "key": "k", "text": long })).send().await.unwrap();
+    assert_eq!(refused.status(), 503);
+
+    limit_pages(&host, 1_000_000).await;
+    host.skip(telegram::RETRY_WAIT).await;
+    host.settle().await;
+    assert_eq!(host.telegram.texts(), ["Re: the end"]);
+}
+
+#[tokio::test]
+async fn a_reply_that_does_not_fit_on_disk_is_asked_for_again() {
+    let host = TestHost::start().await;
+    let thinking = host.model.will_hold(Answer::say(&"x".repeat(50_000)));
+    host.telegram.say("hello");
+    thinking.reached().await;
+    limit_pages(&host, 1).await;
+    thinking.release();
+    soon("a backoff", host.clock.pending(tasks::RETRY_WAIT)).await;
+
+    limit_pages(&host, 1_000_000).await;
+    host.skip(tasks::RETRY_WAIT).await;
+    host.settle().await;
+    assert_eq!(host.telegram.texts(), ["Re: hello"]);
+    assert_eq!(host.model.last_request().messages().len(), 2);
+}
+
+#[tokio::test]
+async fn a_newer_database_is_refused_untouched() {
+    let mut host = TestHost::start().await;
+    let mut tx = host.db().write().await.unwrap();
+    let future = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+                  VALUES (9999, 'future', 1, x'00', 0)";
+    sqlx::query(future).execute(tx.conn()).await.unwrap();
+    tx.commit().await.unwrap();
+    host.stop().await;
+    let before = std::fs::read(host.home.database()).unwrap();
+
+    let refused = program::run(&host.home, &["serve"]).await;
+    assert!(!refused.succeeded && refused.stderr.contains("written by a newer Nightjar"), "{refused:?}");
+    assert!(std::fs::read(host.home.database()).unwrap() == before);
+}
+
+#[tokio::test]
+async fn a_home_is_private_and_has_one_host() {
+    let host = TestHost::start().await;
+    let second = program::run(&host.home, &["serve"]).await;
+    assert!(!second.succeeded && second.stderr.contains("already running"), "{second:?}");
+
+    assert_eq!(host.home.path().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(program::output(&host.home, &["send", "hello"]).await, "Re: hello\n");
+}

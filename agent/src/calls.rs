@@ -112,12 +112,15 @@ impl Runner<'_> {
             Err(error) => (Verdict::Failed, Some(format!("Failed: {}", shorten(&error.to_string(), 150)))),
         };
         let failed = result.is_err();
-        let text = result.map_or_else(|error| format!("Error: {error}"), |output| output.text);
+        let (text, images) =
+            result.map_or_else(|error| (format!("Error: {error}"), Vec::new()), |output| (output.text, output.images));
         let progress = &mut self.run.progress;
         let (entry, audited, verdict) = match call {
-            Pending::Call(ToolCall { id: call_id, .. }) => {
-                (Entry::ToolResult(transcript::ToolResult { call_id, text, failed }), progress.audited.take(), verdict)
-            }
+            Pending::Call(ToolCall { id: call_id, .. }) => (
+                Entry::ToolResult(transcript::ToolResult { call_id, text, failed, images }),
+                progress.audited.take(),
+                verdict,
+            ),
             Pending::Answered(id) => {
                 progress.answered.pop_front();
                 let text = format!("[host]\nThe result of that card's call:\n{}", frame("result", &text));

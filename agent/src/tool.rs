@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use nightjar_model::ToolSpec;
-use nightjar_store::{Tx, sessions::Session};
+use nightjar_store::{Tx, images::Image, sessions::Session};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -82,6 +82,7 @@ impl Plan {
 #[derive(Clone, Debug, Default)]
 pub struct ToolOutput {
     pub text: String,
+    pub images: Vec<Image>,
     /// Ends the Run, if every call of this reply succeeds.
     pub done: bool,
     /// It waits for the owner, which is not success.

@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conn, InputId, Result, Route, RunId, SessionId, Timestamp, Topic, Tx, json_column};
+use crate::{
+    Attachment, Conn, InputId, Result, Route, RunId, SessionId, Timestamp, Topic, Tx, images::Image, json_column,
+};
 
 /// An input has arrived.
 pub const CHANGED: Topic = Topic("inbox");
@@ -35,6 +37,12 @@ pub struct Body {
     /// Anybody else's words, which the model sees in a frame.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub data: Vec<Data>,
+    /// The files that came with it, as they came.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// Those of them that the model is shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
     /// The platform's id of the message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message_id: Option<String>,

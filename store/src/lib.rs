@@ -7,6 +7,7 @@ mod db;
 mod error;
 mod home;
 mod ids;
+pub mod images;
 pub mod inbox;
 mod route;
 pub mod secret;

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conn, EntryId, InputId, Result, RunId, SessionId, Timestamp, Topic, Tx, json_column, secret};
+use crate::{
+    Conn, EntryId, InputId, Result, RunId, SessionId, Timestamp, Topic, Tx, images::Image, json_column, secret,
+};
 
 pub const CHANGED: Topic = Topic("transcript");
 
@@ -13,6 +15,8 @@ pub enum Entry {
     Input {
         input: InputId,
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     /// A word from the Run loop itself, such as a reminder.
     Note {
@@ -44,6 +48,8 @@ pub struct ToolResult {
     pub call_id: String,
     pub text: String,
     pub failed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 #[derive(Clone, Debug, Serialize, sqlx::FromRow)]

@@ -37,7 +37,7 @@ pub(crate) async fn read(conn: &mut Conn, input: InputId, message: &OwnerMessage
     let body = &message.body;
     // Forwarded words are data, so `text` is empty for them.
     let text = body.text.trim();
-    if text.is_empty() || body.edited {
+    if text.is_empty() || body.edited || !body.attachments.is_empty() {
         return Ok(None);
     }
     let answering = |card: Card, answer: Option<Answer>| answer.map(|answer| Typed::Answer(card.into(), answer));

@@ -1,0 +1,26 @@
+//! `cargo bench [NAME…]` times features through the interfaces that people use.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a benchmark, a panic is the report")]
+
+mod cards;
+mod measure;
+
+use futures_util::future::LocalBoxFuture;
+
+type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
+
+#[rustfmt::skip]
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("cards", || Box::pin(cards::run())),
+];
+
+#[tokio::main]
+async fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}");
+            run().await;
+        }
+    }
+}

@@ -1,10 +1,14 @@
 //! `config.toml`. Each section's settings live in the crate that uses them.
 
-use std::{fmt, io};
+pub mod edit;
+
+use std::{fmt, io, ops::Range};
 
 use chrono_tz::Tz;
 use nightjar_store::{ChannelName, Home, text};
 use serde::{Deserialize, Deserializer};
+
+pub use edit::Draft;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,6 +26,8 @@ pub struct Config {
 pub enum ConfigError {
     #[error("config.toml cannot be read: {0}")]
     Unreadable(io::Error),
+    #[error("config.toml cannot be written: {0}")]
+    Unwritable(io::Error),
     #[error("config.toml, {0}")]
     Mistake(Mistake),
 }
@@ -37,17 +43,15 @@ pub struct Mistake {
 impl Config {
     /// A home without the file has the defaults.
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
-        let mut config = match text::read(&home.config()) {
-            Ok(source) => Self::parse(&source)?,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Self::default(),
-            Err(error) => return Err(ConfigError::Unreadable(error)),
-        };
+        let mut config = Self::parse(&source(home)?.unwrap_or_default())?;
         config.model = config.model.or_else(nightjar_model::Settings::from_environment);
         Ok(config)
     }
 
     pub fn parse(source: &str) -> Result<Self, ConfigError> {
-        let mistake = |error: &toml::de::Error, key| ConfigError::Mistake(Mistake::new(source, error, key));
+        let mistake = |error: &toml::de::Error, key| {
+            ConfigError::Mistake(Mistake::new(source, error.span(), error.message(), key))
+        };
         let document = toml::Deserializer::parse(source).map_err(|error| mistake(&error, None))?;
         serde_path_to_error::deserialize(document)
             .map_err(|error| mistake(error.inner(), Some(error.path().to_string())))
@@ -59,20 +63,27 @@ impl Config {
     }
 }
 
+fn source(home: &Home) -> Result<Option<String>, ConfigError> {
+    match text::read(&home.config()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).map_err(ConfigError::Unreadable),
+    }
+}
+
 fn zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tz>, D::Error> {
     let zone = Tz::from_str_insensitive(String::deserialize(deserializer)?.trim());
     zone.map(Some).map_err(|_| serde::de::Error::custom("expected an IANA time zone, such as Europe/Berlin"))
 }
 
 impl Mistake {
-    fn new(source: &str, error: &toml::de::Error, key: Option<String>) -> Self {
-        let start = error.span().map_or(0, |span| span.start);
+    fn new(source: &str, span: Option<Range<usize>>, message: &str, key: Option<String>) -> Self {
+        let start = span.map_or(0, |span| span.start);
         let line = source.get(..start).unwrap_or_default().matches('\n').count() + 1;
         // A syntax error has no path, but its line usually begins with its key.
         let written_key = || Some(source.lines().nth(line - 1)?.split_once('=')?.0.trim().to_owned());
         let is_key = |key: &String| key.split('.').all(|word| word.len() <= 24 && !word.contains([':', '"', '\'']));
         let key = key.or_else(written_key).filter(is_key);
-        Self { line, key, problem: without_value(error.message()) }
+        Self { line, key, problem: without_value(message) }
     }
 }
 

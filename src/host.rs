@@ -7,12 +7,16 @@ use nightjar_agent::{Agent, Role, Tool};
 use nightjar_bot::Bot;
 use nightjar_model::Models;
 use nightjar_outbox::Channels;
-use nightjar_store::{Clock, Db, Home, HomeLock, Secret, sessions::SessionKind};
+use nightjar_store::{Clock, Db, Home, HomeLock, Live, Secret, sessions::SessionKind};
 use sqlx::migrate::Migrator;
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{ClientAccess, config::Config};
+use crate::{
+    ClientAccess,
+    config::Config,
+    reload::{self, Reloader},
+};
 
 static MIGRATIONS: Migrator = sqlx::migrate!();
 
@@ -30,6 +34,7 @@ pub struct Host {
     pub db: Db,
     pub channels: Channels,
     pub access: ClientAccess,
+    pub reloader: Reloader,
     home: Home,
     tasks: TaskTracker,
     stop: CancellationToken,
@@ -51,15 +56,18 @@ impl Host {
 
         let (models, channels) = (Models::default(), Channels::default());
         models.configure(config.model.clone())?;
-        let bot = Bot::new(nightjar_bot::Parts {
-            clock,
-            models,
-            channels: channels.clone(),
-            default_channel: config.default_channel,
-            more_tools,
-        });
-        let roles = [(SessionKind::Bot, Arc::new(bot) as Arc<dyn Role>)];
-        let settings = nightjar_agent::Settings { zone: config.zone(), approvals: config.approvals.clone() };
+        let (approvals, default_channel) = (Live::new(config.approvals.clone()), Live::new(config.default_channel));
+        let live = reload::Parts {
+            models: models.clone(),
+            approvals: approvals.clone(),
+            default_channel: default_channel.clone(),
+        };
+        let reloader = Reloader::new(home.clone(), db.clone(), live, config.clone());
+        let bot =
+            Bot::new(nightjar_bot::Parts { clock, models, channels: channels.clone(), default_channel, more_tools });
+        let bot: Arc<dyn Role> = Arc::new(bot);
+        let roles = [(SessionKind::Bot, bot.clone())];
+        let settings = nightjar_agent::Settings { zone: config.zone(), approvals };
         let agent = Agent::recover(db.clone(), roles.into(), settings).await?;
 
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
@@ -67,10 +75,11 @@ impl Host {
         nightjar_channels::start(&config.channels, &db, &channels, &tasks, &stop).await?;
         tasks.spawn(nightjar_outbox::run(db.clone(), channels.clone(), stop.clone()));
         tasks.spawn(agent.run(stop.clone()));
+        tasks.spawn(reloader.clone().follow(bot, stop.clone()));
         let token = access.token.clone();
         let app = nightjar_web::App { db: db.clone(), channels: channels.clone(), token, stop: stop.clone() };
         tasks.spawn(nightjar_web::serve(listener, app));
-        Ok(Self { db, channels, access, home, tasks, stop, _lock: lock })
+        Ok(Self { db, channels, access, reloader, home, tasks, stop, _lock: lock })
     }
 
     /// Lets sends under way finish. Everything else is already stored, and carries on at the next start.

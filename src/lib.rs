@@ -5,6 +5,8 @@ pub mod cli;
 pub mod config;
 mod host;
 mod log;
+pub mod reload;
+pub mod setup;
 
 pub use access::ClientAccess;
 pub use host::{Host, Surroundings};

@@ -35,7 +35,7 @@ pub use tool::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult};
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub zone: Tz,
-    pub approvals: gate::Settings,
+    pub approvals: nightjar_store::Live<gate::Settings>,
 }
 
 pub struct Agent {

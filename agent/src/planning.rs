@@ -101,11 +101,11 @@ impl Runner<'_> {
     }
 
     async fn decide(&self, call: &Call, proposal: Option<Proposal>) -> Result<Decision> {
-        gate::decide(&self.agent.db, &self.agent.settings.approvals, call, proposal).await
+        gate::decide(&self.agent.db, &self.agent.settings.approvals.get(), call, proposal).await
     }
 
     async fn ask_owner(&self, call: Call, proposal: Proposal, replaces: Option<CardId>) -> Result<Cleared, ToolError> {
-        let lifetime = self.agent.settings.approvals.expire_after;
+        let lifetime = self.agent.settings.approvals.get().expire_after;
         Ok(gate::ask(&self.agent.db, call, proposal, replaces, lifetime).await?.into())
     }
 }

@@ -33,7 +33,7 @@ pub struct Parts {
     pub clock: Clock,
     pub models: Models,
     pub channels: Channels,
-    pub default_channel: Option<ChannelName>,
+    pub default_channel: nightjar_store::Live<Option<ChannelName>>,
     /// Found on demand, beside the Bot's own.
     pub more_tools: Vec<Arc<dyn Tool>>,
 }
@@ -72,7 +72,7 @@ impl Role for Bot {
 
     async fn default_route(&self, conn: &mut Conn) -> Result<Route> {
         let channels = &self.parts.channels;
-        if let Some(route) = self.parts.default_channel.and_then(|name| channels.get(name)?.owner_route()) {
+        if let Some(route) = self.parts.default_channel.get().and_then(|name| channels.get(name)?.owner_route()) {
             return Ok(route);
         }
         Ok(inbox::last_owner_route(conn).await?.unwrap_or_else(|| channels.route_other_than(ChannelName::App)))

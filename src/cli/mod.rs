@@ -3,7 +3,6 @@
 mod approvals;
 mod chat;
 mod client;
-mod first_run;
 mod serve;
 mod status;
 mod terminal;

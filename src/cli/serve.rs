@@ -8,16 +8,12 @@ use nightjar_outbox::Channels;
 use nightjar_store::Home;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{first_run, status, terminal::say};
+use super::{status, terminal::say};
 use crate::{Host, Surroundings, config::Config, log};
 
 pub(super) async fn run(home: Home) -> Result<()> {
     log::init();
-    let mut config = Config::load(&home)?;
-    if config.model.is_none() && !home.config().exists() && io::stdin().is_terminal() && io::stderr().is_terminal() {
-        first_run::ask_for_model(&home)?;
-        config = Config::load(&home)?;
-    }
+    let config = Config::load(&home)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let model = config.model.as_ref().map(|model| model.name.clone());
     let host = Host::start(home.clone(), config, Surroundings::default()).await?;

@@ -36,10 +36,15 @@ impl Home {
         self.0.join("client.json")
     }
 
-    /// Creates the folder if need be, makes it private, and takes it.
-    pub fn lock(&self) -> Result<HomeLock> {
+    /// Creates the folder if need be, and makes it private.
+    pub fn create(&self) -> Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(Error::file(&self.0))?;
-        fs::set_permissions(&self.0, Permissions::from_mode(0o700)).map_err(Error::file(&self.0))?;
+        fs::set_permissions(&self.0, Permissions::from_mode(0o700)).map_err(Error::file(&self.0))
+    }
+
+    /// Creates the folder and takes it.
+    pub fn lock(&self) -> Result<HomeLock> {
+        self.create()?;
         let path = self.0.join("host.lock");
         let file = File::create(&path).map_err(Error::file(&path))?;
         match file.try_lock() {

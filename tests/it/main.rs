@@ -13,6 +13,7 @@ mod model_outages;
 mod program;
 mod real_model;
 mod recovery;
+mod reload;
 mod runs;
 mod storage;
 mod telegram;

@@ -14,12 +14,13 @@ pub use edit::Draft;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     #[serde(deserialize_with = "zone")]
-    timezone: Option<Tz>,
+    pub(crate) timezone: Option<Tz>,
     pub default_channel: Option<ChannelName>,
     pub server: nightjar_web::Settings,
     pub model: Option<nightjar_model::Settings>,
     pub channels: nightjar_channels::Settings,
     pub approvals: nightjar_agent::gate::Settings,
+    pub hooks: nightjar_web::hooks::Settings,
 }
 
 #[derive(Debug, thiserror::Error)]

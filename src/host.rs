@@ -7,6 +7,7 @@ use nightjar_agent::{Agent, Role, Tool};
 use nightjar_bot::Bot;
 use nightjar_model::Models;
 use nightjar_outbox::Channels;
+use nightjar_scheduler::Scheduler;
 use nightjar_store::{Clock, Db, Home, HomeLock, Live, Secret, sessions::SessionKind};
 use sqlx::migrate::Migrator;
 use tokio::net::TcpListener;
@@ -57,17 +58,28 @@ impl Host {
         let (models, channels) = (Models::default(), Channels::default());
         models.configure(config.model.clone())?;
         let (approvals, default_channel) = (Live::new(config.approvals.clone()), Live::new(config.default_channel));
+        let scheduler = Scheduler::open(db.clone(), config.zone()).await?;
+        let hooks = nightjar_web::hooks::Hooks::default();
+        hooks.configure(config.hooks.clone());
         let live = reload::Parts {
+            db: db.clone(),
+            hooks: hooks.clone(),
             models: models.clone(),
             approvals: approvals.clone(),
             default_channel: default_channel.clone(),
         };
         let reloader = Reloader::new(home.clone(), db.clone(), live, config.clone());
-        let bot =
-            Bot::new(nightjar_bot::Parts { clock, models, channels: channels.clone(), default_channel, more_tools });
+        let bot = Bot::new(nightjar_bot::Parts {
+            db: db.clone(),
+            clock,
+            models,
+            channels: channels.clone(),
+            default_channel,
+            more_tools,
+        });
         let bot: Arc<dyn Role> = Arc::new(bot);
         let roles = [(SessionKind::Bot, bot.clone())];
-        let settings = nightjar_agent::Settings { zone: config.zone(), approvals };
+        let settings = nightjar_agent::Settings { zone: scheduler.zone(), approvals };
         let agent = Agent::recover(db.clone(), roles.into(), settings).await?;
 
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
@@ -76,8 +88,9 @@ impl Host {
         tasks.spawn(nightjar_outbox::run(db.clone(), channels.clone(), stop.clone()));
         tasks.spawn(agent.run(stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
+        tasks.spawn(scheduler.run(Arc::new(crate::checks::Checks), stop.clone()));
         let token = access.token.clone();
-        let app = nightjar_web::App { db: db.clone(), channels: channels.clone(), token, stop: stop.clone() };
+        let app = nightjar_web::App { db: db.clone(), channels: channels.clone(), hooks, token, stop: stop.clone() };
         tasks.spawn(nightjar_web::serve(listener, app));
         Ok(Self { db, channels, access, reloader, home, tasks, stop, _lock: lock })
     }

@@ -1,6 +1,7 @@
 //! The command line, the configuration, and the wiring of a Host.
 
 mod access;
+mod checks;
 pub mod cli;
 pub mod config;
 mod host;

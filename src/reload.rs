@@ -24,6 +24,8 @@ const SETTLE: Duration = Duration::from_millis(200);
 
 /// The parts of a running Host that take new settings.
 pub(crate) struct Parts {
+    pub db: Db,
+    pub hooks: nightjar_web::hooks::Hooks,
     pub models: Models,
     pub approvals: Live<gate::Settings>,
     pub default_channel: Live<Option<ChannelName>>,
@@ -36,6 +38,12 @@ impl Parts {
             self.models.configure(new.model.clone())?;
             running.model.clone_from(&new.model);
         }
+        if running.timezone != new.timezone {
+            nightjar_scheduler::zone::configure(&self.db, new.zone()).await?;
+            running.timezone = new.timezone;
+        }
+        self.hooks.configure(new.hooks.clone());
+        running.hooks.clone_from(&new.hooks);
         self.approvals.set(new.approvals.clone());
         running.approvals.clone_from(&new.approvals);
         self.default_channel.set(new.default_channel);

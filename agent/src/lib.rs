@@ -34,7 +34,7 @@ pub use tool::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub zone: Tz,
+    pub zone: nightjar_store::Live<Tz>,
     pub approvals: nightjar_store::Live<gate::Settings>,
 }
 

@@ -54,9 +54,9 @@ impl Runner<'_> {
         drop(conn);
         let mut call = self.call(gated.tool, gated.arguments);
         // Who asked does not change with the Run that happens to take the answer.
-        call.run =
-            Run { route: call.run.route, ..crate::runs::get(&mut *self.agent.db.read().await?, gated.run_id).await? };
-        call.run.id = self.run.id;
+        let asking = crate::runs::get(&mut *self.agent.db.read().await?, gated.run_id).await?;
+        call.asked_on = asking.route.clone();
+        call.run = Run { id: self.run.id, route: call.run.route, ..asking };
         match answer {
             Some(Answer::Approve(_)) => call.approved = Some(gated.proposal.clone()),
             Some(Answer::Edit { field, text }) => call.arguments[field] = text.into(),
@@ -97,7 +97,8 @@ impl Runner<'_> {
     }
 
     fn call(&self, tool: String, arguments: Value) -> Call {
-        Call { session: self.session.clone(), run: self.run.clone(), tool, arguments, approved: None }
+        let asked_on = self.run.route.clone();
+        Call { session: self.session.clone(), run: self.run.clone(), asked_on, tool, arguments, approved: None }
     }
 
     async fn decide(&self, call: &Call, proposal: Option<Proposal>) -> Result<Decision> {

@@ -141,7 +141,7 @@ impl Runner<'_> {
         for input in waiting {
             if first.is_some_and(|first| first.id == input.id) || inputs::joins(input, &self.run, self.setup.steering) {
                 inbox::take(tx, input.id, self.run.id).await?;
-                let text = inputs::render(input, self.agent.settings.zone);
+                let text = inputs::render(input, *self.agent.settings.zone.get());
                 self.append(tx, Entry::Input { input: input.id, text, images: input.body.images.clone() }).await?;
                 self.run.progress.attended |= input.origin == Origin::Owner;
                 self.run.progress.inputs += u32::from(input.wakes);

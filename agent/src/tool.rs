@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use nightjar_model::ToolSpec;
-use nightjar_store::{Tx, images::Image, sessions::Session};
+use nightjar_store::{Route, Tx, images::Image, sessions::Session};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -21,6 +21,8 @@ pub trait Tool: Send + Sync {
 pub struct Call {
     pub session: Session,
     pub run: Run,
+    /// The route on which it was first made. The Run's is another if its card was answered elsewhere.
+    pub asked_on: Route,
     pub tool: String,
     /// A JSON object.
     pub arguments: Value,

@@ -4,6 +4,7 @@
 
 mod cards;
 mod measure;
+mod schedules;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -12,6 +13,7 @@ type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("cards", || Box::pin(cards::run())),
+    ("schedules", || Box::pin(schedules::run())),
 ];
 
 #[tokio::main]

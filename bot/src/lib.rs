@@ -3,6 +3,7 @@
 mod approvals;
 mod ask_user;
 mod owed;
+pub mod schedules;
 mod send_user;
 
 use std::{sync::Arc, time::Duration};
@@ -11,7 +12,7 @@ use async_trait::async_trait;
 use nightjar_agent::{Bounds, Outage, Outcome, Reminder, Role, Run, Setup, Steering, Tool, Toolbox};
 use nightjar_model::{Model, ModelError, Models};
 use nightjar_outbox::Channels;
-use nightjar_store::{ChannelName, Clock, Conn, Result, Route, Tx, inbox, sessions::Session};
+use nightjar_store::{ChannelName, Clock, Conn, Db, Result, Route, Tx, inbox, sessions::Session};
 
 const BOUNDS: Bounds = Bounds { model_calls: 25, repeats: 3, time: Duration::from_secs(30 * 60) };
 
@@ -30,6 +31,7 @@ pub const TYPING_WAIT: &str = "typing";
 
 /// What the Bot is made from.
 pub struct Parts {
+    pub db: Db,
     pub clock: Clock,
     pub models: Models,
     pub channels: Channels,
@@ -45,8 +47,9 @@ pub struct Bot {
 
 impl Bot {
     pub fn new(parts: Parts) -> Self {
-        let listed: Vec<Arc<dyn Tool>> =
+        let mut listed: Vec<Arc<dyn Tool>> =
             vec![Arc::new(send_user::SendUser { channels: parts.channels.clone() }), Arc::new(ask_user::AskUser)];
+        listed.push(Arc::new(schedules::ScheduledTask { db: parts.db.clone(), channels: parts.channels.clone() }));
         let mut on_demand: Vec<Arc<dyn Tool>> = vec![Arc::new(approvals::Approvals)];
         on_demand.extend(parts.more_tools.iter().cloned());
         let setup = Setup {
@@ -92,6 +95,7 @@ impl Role for Bot {
     }
 
     async fn run_ended(&self, tx: &mut Tx, run: &Run, outcome: &Outcome) -> Result<()> {
+        schedules::run_ended(tx, run, outcome).await?;
         owed::explain_ending(tx, run, outcome).await
     }
 }

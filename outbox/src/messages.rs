@@ -118,6 +118,12 @@ pub async fn count_in(conn: &mut Conn, run: RunId) -> Result<u32> {
     Ok(sqlx::query_scalar(sql).bind(run).fetch_one(conn).await?)
 }
 
+/// Whether a Run has said or asked anything. The Host's plain notices do not count.
+pub async fn spoke_in(conn: &mut Conn, run: RunId) -> Result<bool> {
+    let sql = "SELECT count(*) > 0 FROM messages WHERE run_id = ? AND (kind = 'speech' OR card_id IS NOT NULL)";
+    Ok(sqlx::query_scalar(sql).bind(run).fetch_one(conn).await?)
+}
+
 pub async fn after(conn: &mut Conn, after: MessageId, limit: u32) -> Result<Vec<Message>> {
     let sql = "SELECT * FROM messages WHERE id > ? ORDER BY id LIMIT ?";
     Ok(sqlx::query_as(sql).bind(after).bind(limit).fetch_all(conn).await?)

@@ -3,6 +3,7 @@
 mod approvals;
 mod chat;
 mod client;
+mod schedules;
 mod serve;
 mod status;
 mod terminal;
@@ -40,6 +41,9 @@ enum Command {
     Chat,
     /// Show the health of the Host and its channels
     Status(Output),
+    /// List and manage schedules
+    #[command(subcommand)]
+    Schedules(schedules::Schedules),
     /// List and answer approval cards
     #[command(subcommand)]
     Approvals(approvals::Approvals),
@@ -80,6 +84,7 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
         Command::Send { text } => return chat::send(client()?, text.join(" ")).await,
         Command::Chat => chat::interactive(client()?).await?,
         Command::Status(output) => status::show(client()?, output).await?,
+        Command::Schedules(command) => command.run(client()?).await?,
         Command::Approvals(command) => command.run(client()?).await?,
         Command::Grants(command) => command.run(client()?).await?,
         Command::Audit { limit, output } => approvals::audit(client()?, limit, output).await?,

@@ -157,6 +157,17 @@ pub async fn take(tx: &mut Tx, input: InputId, run: RunId) -> Result<()> {
     Ok(())
 }
 
+/// Returns whether the input was still waiting. If so, no Run will see it.
+pub async fn withdraw(tx: &mut Tx, input: InputId) -> Result<bool> {
+    let query = sqlx::query("UPDATE inputs SET run_id = ? WHERE id = ? AND run_id IS NULL");
+    Ok(query.bind(RunId::HOST).bind(input).execute(tx.conn()).await?.rows_affected() > 0)
+}
+
+pub async fn count_waiting(conn: &mut Conn, origin: Origin) -> Result<u32> {
+    let query = sqlx::query_scalar("SELECT count(*) FROM inputs WHERE run_id IS NULL AND origin = ?");
+    Ok(query.bind(origin).fetch_one(conn).await?)
+}
+
 pub async fn taken_by(conn: &mut Conn, run: RunId) -> Result<Vec<Input>> {
     Ok(sqlx::query_as("SELECT * FROM inputs WHERE run_id = ? ORDER BY id").bind(run).fetch_all(conn).await?)
 }

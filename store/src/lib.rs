@@ -1,5 +1,6 @@
 //! The database and the types that every other crate shares.
 
+mod alarm;
 mod blobs;
 mod clock;
 mod column;
@@ -18,6 +19,7 @@ pub mod text;
 mod time;
 pub mod transcript;
 
+pub use alarm::Alarm;
 pub use blobs::{Attachment, Blobs};
 pub use clock::{Clock, ManualClock};
 pub use db::{Conn, Db, Topic, Tx, Watch};

@@ -15,8 +15,11 @@ mod real_model;
 mod recovery;
 mod reload;
 mod runs;
+mod schedule_times;
+mod schedules;
 mod storage;
 mod telegram;
+mod webhooks;
 
 /// Property tests are seeded and quick.
 fn seeded(cases: u32) -> proptest::test_runner::Config {

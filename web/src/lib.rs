@@ -4,6 +4,8 @@ pub mod approvals;
 mod auth;
 pub mod conversation;
 mod error;
+pub mod hooks;
+pub mod schedules;
 pub mod status;
 
 use axum::{
@@ -37,6 +39,7 @@ impl Default for Settings {
 pub struct App {
     pub db: Db,
     pub channels: Channels,
+    pub hooks: hooks::Hooks,
     /// The credential of the clients that can read the home folder.
     pub token: Secret,
     pub stop: CancellationToken,
@@ -53,10 +56,14 @@ pub async fn serve(listener: TcpListener, app: App) {
         .route("/grants", get(approvals::grants))
         .route("/grants/{id}", delete(approvals::revoke))
         .route("/audit", get(approvals::audit))
+        .route("/schedules", get(schedules::list))
+        .route("/schedules/{id}", post(schedules::change))
+        .route("/schedules/{id}/history", get(schedules::history))
         .fallback(error::not_found)
         .layer(middleware::from_fn_with_state(app.clone(), auth::require_token));
     let stop = app.stop.clone().cancelled_owned();
-    let router = Router::new().route("/healthz", get("ok")).nest("/api", api);
+    let router =
+        Router::new().route("/healthz", get("ok")).route("/hooks/{name}", post(hooks::receive)).nest("/api", api);
     let router = router.layer(DefaultBodyLimit::max(LARGEST_REQUEST)).with_state(app);
     let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop).await {

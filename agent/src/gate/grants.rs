@@ -63,6 +63,11 @@ pub async fn find(conn: &mut Conn, asker: Option<Holder>, permission: &Permissio
     Ok(query.bind(permission).bind(Holder::Everyone).bind(asker).fetch_optional(conn).await?)
 }
 
+pub async fn held_by(conn: &mut Conn, holder: Holder) -> Result<Vec<Permission>> {
+    let query = sqlx::query_scalar("SELECT permission FROM grants WHERE holder = ? ORDER BY id");
+    Ok(query.bind(holder).fetch_all(conn).await?)
+}
+
 pub async fn list(conn: &mut Conn) -> Result<Vec<Grant>> {
     Ok(sqlx::query_as("SELECT * FROM grants ORDER BY id").fetch_all(conn).await?)
 }

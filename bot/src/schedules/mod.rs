@@ -1,0 +1,70 @@
+//! Where schedules meet the Bot's Runs and the owner's grants.
+
+mod draft;
+mod tool;
+
+use nightjar_agent::{
+    Outcome, Run,
+    gate::grants::{self, Holder},
+};
+use nightjar_outbox::{
+    NewMessage,
+    cards::{self, Answer, NewCard},
+};
+use nightjar_scheduler::{Ending, Firing, ScheduleError, ScheduleId, State, firings, schedules};
+use nightjar_store::{Conn, Result, Tx, inbox::Origin};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use tool::ScheduledTask;
+
+/// A firing as its schedule's history shows it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fired {
+    #[serde(flatten)]
+    pub firing: Firing,
+    pub late_ms: u64,
+}
+
+/// Newest first.
+pub async fn history(conn: &mut Conn, id: ScheduleId, limit: u32) -> Result<Vec<Fired>, ScheduleError> {
+    schedules::get(conn, id).await?;
+    let mut history = Vec::new();
+    for firing in firings::history(conn, id, limit).await? {
+        history.push(Fired { late_ms: firing.lateness().as_millis().try_into().unwrap_or(u64::MAX), firing });
+    }
+    Ok(history)
+}
+
+pub async fn cancel(tx: &mut Tx, id: ScheduleId) -> Result<(), ScheduleError> {
+    schedules::cancel(tx, id).await?;
+    Ok(grants::revoke_all(tx, Holder::Schedule(id.0)).await?)
+}
+
+/// Tells a firing what came of its wake.
+pub(crate) async fn run_ended(tx: &mut Tx, run: &Run, outcome: &Outcome) -> Result<()> {
+    let Some(id) = run.origin_id.filter(|_| run.origin == Origin::Schedule) else { return Ok(()) };
+    let ending = match outcome {
+        Outcome::Done => Ending::Done,
+        Outcome::GaveWay => Ending::Continued,
+        Outcome::Prose(_) => Ending::Failed("the model did not send what it wrote".into()),
+        Outcome::Bound(bound) => Ending::Failed(bound.to_string()),
+        Outcome::Rejected(why) => Ending::Failed(format!("the model's provider rejected the request ({why})")),
+        Outcome::SetAside => Ending::Failed("the Host crashed on it three times".into()),
+    };
+    let over = nightjar_scheduler::wake_ended(tx, ScheduleId(id), run.id, ending).await?;
+    let Some(schedule) = over.filter(|schedule| schedule.state == State::Finished) else { return Ok(()) };
+    match outcome {
+        Outcome::Done => grants::revoke_all(tx, Holder::Schedule(id)).await,
+        // It has no next time, and no other notice covers this ending.
+        Outcome::Prose(prose) if !run.attended() => {
+            let text = format!("{schedule} was due, but the model sent nothing.");
+            let notice = NewMessage::notice(run.route.clone(), text).of_run(run.id);
+            let card = match prose.as_str() {
+                "" => NewCard::notice(notice, "Retry", Answer::Retry(run.id)),
+                prose => NewCard::notice(notice, "Show what it wrote", Answer::Show(prose.into())),
+            };
+            cards::raise(tx, card).await.map(drop)
+        }
+        _ => Ok(()),
+    }
+}

@@ -2,7 +2,7 @@
 
 pub mod edit;
 
-use std::{fmt, io, ops::Range};
+use std::{collections::BTreeMap, fmt, io, ops::Range};
 
 use chrono_tz::Tz;
 use nightjar_store::{ChannelName, Home, text};
@@ -18,6 +18,7 @@ pub struct Config {
     pub default_channel: Option<ChannelName>,
     pub server: nightjar_web::Settings,
     pub model: Option<nightjar_model::Settings>,
+    pub models: BTreeMap<String, nightjar_model::Settings>,
     pub channels: nightjar_channels::Settings,
     pub approvals: nightjar_agent::gate::Settings,
     pub hooks: nightjar_web::hooks::Settings,

@@ -56,7 +56,7 @@ impl Host {
         access.publish(&home).with_context(|| format!("cannot write {}", home.client_access().display()))?;
 
         let (models, channels) = (Models::default(), Channels::default());
-        models.configure(config.model.clone())?;
+        models.configure(config.model.as_ref(), &config.models)?;
         let (approvals, default_channel) = (Live::new(config.approvals.clone()), Live::new(config.default_channel));
         let scheduler = Scheduler::open(db.clone(), config.zone()).await?;
         let hooks = nightjar_web::hooks::Hooks::default();

@@ -34,8 +34,9 @@ pub(crate) struct Parts {
 impl Parts {
     /// Moves each section of `running` on to `new`. What is left behind needs a restart.
     async fn apply(&self, running: &mut Config, new: &Config) -> Result<()> {
-        if running.model != new.model {
-            self.models.configure(new.model.clone())?;
+        if running.model != new.model || running.models != new.models {
+            self.models.configure(new.model.as_ref(), &new.models)?;
+            running.models.clone_from(&new.models);
             running.model.clone_from(&new.model);
         }
         if running.timezone != new.timezone {

@@ -2,7 +2,7 @@
 
 use std::{mem, time::Duration};
 
-use nightjar_model::{ModelError, Request};
+use nightjar_model::{ModelError, Request, ToolChoice};
 use nightjar_store::{
     Backoff, Result, inbox,
     transcript::{Entry, Reply},
@@ -13,6 +13,7 @@ use crate::{
     Bound, Outage, Outcome, inputs,
     runner::Runner,
     runs::{Reminded, Verdict},
+    spend::{Charge, Purpose},
 };
 
 const RETRY: Backoff = Backoff::up_to(Duration::from_secs(60));
@@ -35,14 +36,28 @@ impl Runner<'_> {
             tools: self.setup.tools.specs(),
             instructions: &self.setup.instructions,
             transcript: self.context.records(),
-            forced_tool: self.setup.reminder.filter(|_| just_reminded).map(|reminder| reminder.forced_tool),
+            blobs: Some(self.agent.db.blobs()),
+            choice: self
+                .setup
+                .reminder
+                .filter(|_| just_reminded)
+                .map_or(ToolChoice::Free, |r| ToolChoice::Forced(r.forced_tool)),
+            ..Request::default()
         };
-        match self.timed(async { self.role.model(&self.session)?.complete(request).await }).await {
-            Some((Ok(reply), millis)) => {
+        let asking = async {
+            let (model, began) = (self.role.model(&self.session)?, self.agent.db.clock().now());
+            let answer = model.complete(request).await?;
+            Ok((Charge::new(Purpose::Reply, &model, request, &answer, began), answer.reply))
+        };
+        match self.timed(asking).await {
+            Some((Ok((charge, reply)), millis)) => {
+                self.context.charge = Some(charge);
                 self.run.progress.worked_ms += millis;
                 Answer::Reply(reply)
             }
-            Some((Err(ModelError::Rejected(why)), _)) => Answer::Never(Outcome::Rejected(why)),
+            Some((Err(ModelError::Rejected(why) | ModelError::Unfit(_, why)), _)) => {
+                Answer::Never(Outcome::Rejected(why))
+            }
             Some((Err(error), _)) => Answer::Down(Outage { since: self.context.last_reply_id(), error }),
             None => Answer::Never(Outcome::Bound(Bound::Time)),
         }
@@ -78,7 +93,7 @@ impl Runner<'_> {
         match (self.setup.reminder, mem::replace(&mut self.run.progress.reminded, Reminded::Earlier)) {
             (Some(reminder), Reminded::No) => {
                 self.run.progress.reminded = Reminded::JustNow(prose);
-                self.append(&mut tx, Entry::Note { text: reminder.text.into() }).await?;
+                self.append(&mut tx, Entry::note(reminder.text)).await?;
                 self.prepare_next_call(&mut tx).await?;
             }
             // The first prose answered the owner; the second only answers the reminder.

@@ -126,7 +126,7 @@ impl Runner<'_> {
                 let text = format!("[host]\nThe result of that card's call:\n{}", frame("result", &text));
                 // The model must hear the outcome, so nothing that was approved ends the Run.
                 let verdict = if matches!(verdict, Verdict::GoOn | Verdict::Done) { Verdict::Failed } else { verdict };
-                (Entry::Note { text }, Some(id), verdict)
+                (Entry::Note { text, images }, Some(id), verdict)
             }
         };
         progress.verdict = progress.verdict.max(verdict);

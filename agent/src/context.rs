@@ -5,9 +5,13 @@ use nightjar_store::{
     transcript::{self, Entry, Record, ToolCall},
 };
 
-#[derive(Debug, Default)]
+use crate::spend::Charge;
+
+#[derive(Default)]
 pub(crate) struct Context {
     records: Vec<Record>,
+    /// The cost of a reply that is not yet appended.
+    pub charge: Option<Charge>,
 }
 
 impl Context {

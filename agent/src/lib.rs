@@ -10,6 +10,7 @@ mod planning;
 mod role;
 mod runner;
 pub mod runs;
+pub mod spend;
 mod tool;
 
 use std::{

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use nightjar_model::{Model, ModelError};
 use nightjar_store::{Conn, EntryId, Result, Route, Tx, sessions::Session};
 
-use crate::{Outcome, Run, Toolbox};
+use crate::{Outcome, Run, Toolbox, spend::Budget};
 
 #[async_trait]
 pub trait Role: Send + Sync {
@@ -46,6 +46,7 @@ pub struct Bounds {
     pub repeats: u32,
     /// Time in model and tool calls. Outages and downtime do not count.
     pub time: Duration,
+    pub budget: Budget,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,6 +17,7 @@ use crate::{
     context::Context,
     inputs,
     runs::{self, NewRun},
+    spend::{self, Budget, Of},
 };
 
 const DEATHS_BEFORE_SET_ASIDE: u32 = 3;
@@ -130,6 +131,10 @@ impl Runner<'_> {
         if self.run.progress.model_calls >= self.setup.bounds.model_calls {
             return self.end(tx, Outcome::Bound(Bound::ModelCalls)).await;
         }
+        let budget = self.setup.bounds.budget;
+        if budget != Budget::UNLIMITED && budget.is_reached(&spend::spent(tx, Of::Run(self.run.id)).await?) {
+            return self.end(tx, Outcome::Bound(Bound::Budget)).await;
+        }
         let waiting = inbox::waiting(tx, self.session.id).await?;
         if inputs::must_give_way(&waiting, &self.run, self.setup.steering) {
             return self.give_way(tx).await;
@@ -162,8 +167,8 @@ impl Runner<'_> {
     pub async fn end(&mut self, tx: &mut Tx, outcome: Outcome) -> Result<()> {
         self.close_pending(tx).await?;
         if matches!(outcome, Outcome::SetAside | Outcome::Bound(_)) {
-            let text = "[host]\nThat work was stopped. Do not take it up again unless asked.".into();
-            self.append(tx, Entry::Note { text }).await?;
+            let text = "[host]\nThat work was stopped. Do not take it up again unless asked.";
+            self.append(tx, Entry::note(text)).await?;
         }
         self.role.run_ended(tx, &self.run, &outcome).await?;
         (self.run.ended_at, self.run.outcome) = (Some(tx.now()), Some(outcome));
@@ -172,6 +177,9 @@ impl Runner<'_> {
     }
 
     pub async fn append(&mut self, tx: &mut Tx, entry: Entry) -> Result<()> {
+        if let Some(charge) = self.context.charge.take() {
+            charge.record(tx, self.session.id, Some(&self.run)).await?;
+        }
         self.context.push(transcript::append(tx, self.session.id, self.run.id, entry).await?);
         Ok(())
     }

@@ -31,6 +31,11 @@ impl Run {
     pub fn attended(&self) -> bool {
         self.progress.attended
     }
+
+    /// The owner is waiting for its answer, so it is not unattended work.
+    pub(crate) fn answers_owner(&self) -> bool {
+        self.session_id == SessionId::BOT && (self.attended() || self.origin == Origin::Card)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -108,6 +113,8 @@ pub enum Bound {
     Time,
     #[error("it kept making the same call")]
     Repeats,
+    #[error("it reached its spending limit")]
+    Budget,
 }
 
 pub(crate) struct NewRun {

@@ -9,12 +9,13 @@ mod send_user;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use nightjar_agent::{Bounds, Outage, Outcome, Reminder, Role, Run, Setup, Steering, Tool, Toolbox};
+use nightjar_agent::{Bounds, Outage, Outcome, Reminder, Role, Run, Setup, Steering, Tool, Toolbox, spend::Budget};
 use nightjar_model::{Model, ModelError, Models};
 use nightjar_outbox::Channels;
 use nightjar_store::{ChannelName, Clock, Conn, Db, Result, Route, Tx, inbox, sessions::Session};
 
-const BOUNDS: Bounds = Bounds { model_calls: 25, repeats: 3, time: Duration::from_secs(30 * 60) };
+const BOUNDS: Bounds =
+    Bounds { model_calls: 25, repeats: 3, time: Duration::from_secs(30 * 60), budget: Budget::UNLIMITED };
 
 const REMINDER: Reminder = Reminder {
     text: "[host]\nThe owner has not seen that. Send it with SendUser, or call SendUser without text to stay quiet.",

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use nightjar_store::text::root_cause;
-use reqwest::{RequestBuilder, Response, header::HeaderMap};
+use reqwest::{Method, RequestBuilder, Response, header::HeaderMap};
 use sse_stream::SseStream;
 
-use crate::{Cause, ModelError, Settings};
+use crate::{Api, Cause, Model, ModelError, Settings};
 
 /// Several times the longest answer that any model gives, with the framing of each token.
 const LONGEST_STREAM: usize = 64 << 20;
@@ -23,10 +23,25 @@ pub(crate) fn client(settings: &Settings) -> reqwest::Result<reqwest::Client> {
         .build()
 }
 
-pub(crate) fn endpoint(settings: &Settings, path: &str) -> url::Url {
-    let mut url = settings.base_url.clone();
-    url.set_path(&format!("{}/{path}", settings.base_url.path().trim_end_matches('/')));
-    url
+impl Model {
+    /// A request to `path` under the base URL, with the key.
+    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let Settings { base_url, api, api_key, .. } = &self.settings;
+        let base = base_url.path().trim_end_matches('/');
+        let mut url = base_url.clone();
+        // Anthropic's own clients take a base URL without the version, so that is how people write it.
+        let version = if *api == Api::Messages && !base.ends_with("/v1") { "/v1" } else { "" };
+        url.set_path(&format!("{base}{version}/{path}"));
+        let request = self.client.request(method, url);
+        match (api, api_key) {
+            (Api::Messages, key) => key
+                .iter()
+                .fold(request, |request, key| request.header("x-api-key", key.expose()))
+                .header("anthropic-version", "2023-06-01"),
+            (_, Some(key)) => request.bearer_auth(key.expose()),
+            (_, None) => request,
+        }
+    }
 }
 
 /// Sends the request, and gives the data of each event.
@@ -53,7 +68,15 @@ pub(crate) async fn events(
     Ok(events.try_filter_map(|event| std::future::ready(Ok(event.data.filter(|data| !data.is_empty())))))
 }
 
-pub(crate) fn malformed(error: &dyn std::error::Error) -> ModelError {
+pub(crate) fn parse<T: serde::de::DeserializeOwned>(data: &str) -> Result<T, ModelError> {
+    serde_json::from_str(data).map_err(|error| malformed(&error))
+}
+
+pub(crate) fn broken_off() -> ModelError {
+    ModelError::down(Cause::Failing, "its answer broke off")
+}
+
+fn malformed(error: &dyn std::error::Error) -> ModelError {
     ModelError::down(Cause::Failing, format!("its answer is malformed: {}", root_cause(error)))
 }
 
@@ -67,7 +90,12 @@ async fn refusal(mut response: Response) -> ModelError {
         body.extend(chunk);
     }
     let status = response.status().as_u16();
-    ModelError::from_body(Some(status), &String::from_utf8_lossy(&body), retry_after(response.headers()))
+    let error = ModelError::from_body(Some(status), &String::from_utf8_lossy(&body), retry_after(response.headers()));
+    match (error, response.headers().get("x-should-retry").map(|value| value.as_bytes())) {
+        (ModelError::Rejected(detail), Some(b"true")) => ModelError::down(Cause::Failing, detail),
+        (ModelError::Down { cause: Cause::Failing, detail, .. }, Some(b"false")) => ModelError::Rejected(detail),
+        (error, _) => error,
+    }
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

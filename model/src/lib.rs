@@ -3,74 +3,109 @@
 mod chat;
 mod error;
 mod http;
+mod messages;
+mod models;
 mod presets;
+mod price;
+mod probe;
+mod request;
+mod responses;
 mod settings;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
-use nightjar_store::transcript::{Record, Reply};
-use serde_json::Value;
+use nightjar_store::transcript::Reply;
 
-pub use error::{Cause, ModelError};
-pub use presets::{PRESETS, Preset};
+pub use error::{Cause, Flaw, ModelError};
+pub use models::{Models, ModelsError};
+pub use presets::{Api, PRESETS, Preset};
+pub use price::{Price, Usage};
+pub use probe::{Probe, ProbeError, probe};
+pub use request::{Cuts, Request, ToolChoice, ToolSpec};
 pub use settings::Settings;
 
-/// A tool as the model sees it.
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct ToolSpec {
-    pub name: String,
-    pub description: String,
-    /// A JSON Schema.
-    pub parameters: Value,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Request<'a> {
-    pub tools: &'a [ToolSpec],
-    pub instructions: &'a str,
-    pub transcript: &'a [Record],
-    /// A tool that the answer must call, where the provider can enforce that.
-    pub forced_tool: Option<&'a str>,
+#[derive(Clone, Debug, Default)]
+pub struct Completion {
+    pub reply: Reply,
+    /// All zero if the provider did not say.
+    pub usage: Usage,
+    /// In dollars, where the provider itself says.
+    pub billed: Option<f64>,
+    /// It stopped at the limit of output.
+    pub cut_short: bool,
 }
 
 pub struct Model {
     settings: Settings,
+    /// Stamped on its replies. What one model needs back verbatim, another would refuse.
+    signature: String,
     client: reqwest::Client,
+    fallbacks: Vec<Arc<Model>>,
+    vision: Option<Arc<Model>>,
 }
 
 impl Model {
     pub fn new(settings: Settings) -> reqwest::Result<Self> {
-        Ok(Self { client: http::client(&settings)?, settings })
+        let server = &settings.base_url[url::Position::BeforeHost..url::Position::AfterPort];
+        let signature = format!("{:?} {server} {}", settings.api, settings.name);
+        Ok(Self { client: http::client(&settings)?, signature, settings, fallbacks: Vec::new(), vision: None })
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    pub async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
-        match chat::complete(self, request).await {
-            Err(ModelError::Rejected(_)) if request.forced_tool.is_some() => {
-                chat::complete(self, Request { forced_tool: None, ..request }).await
+    pub fn fallbacks(&self) -> &[Arc<Self>] {
+        &self.fallbacks
+    }
+
+    /// The model that describes images for this one.
+    pub fn vision(&self) -> Option<&Arc<Self>> {
+        self.vision.as_ref()
+    }
+
+    pub async fn complete(&self, request: Request<'_>) -> Result<Completion, ModelError> {
+        let mut completion = match self.attempt(request).await {
+            Err(ModelError::Rejected(_) | ModelError::Unfit(Flaw::Reasoning, _))
+                if request.choice != ToolChoice::Free =>
+            {
+                self.attempt(Request { choice: ToolChoice::Free, ..request }).await
             }
             answer => answer,
+        }?;
+        let reply = &mut completion.reply;
+        reply.by.clone_from(&self.signature);
+        reply.text = without_thoughts(&reply.text).into();
+        let mut ids = std::collections::HashSet::new();
+        for (position, call) in reply.calls.iter_mut().enumerate() {
+            // A result finds its call by id, and some servers give none, or the same one twice.
+            if call.id.is_empty() || !ids.insert(call.id.clone()) {
+                call.id = format!("call_{position}_{}", ids.len());
+            }
         }
+        Ok(completion)
+    }
+
+    async fn attempt(&self, request: Request<'_>) -> Result<Completion, ModelError> {
+        let turns = request.turns(self).await;
+        let answer = match self.settings.api {
+            Api::Chat => chat::complete(self, request, &turns).await,
+            Api::Messages => messages::complete(self, request, &turns).await,
+            Api::Responses => responses::complete(self, request, &turns).await,
+        };
+        answer.map_err(|error| if turns.iter().any(request::Turn::has_pictures) { error.or_image() } else { error })
     }
 }
 
-/// The configured models. They are looked up for each call, so new settings take effect at once.
-#[derive(Clone, Default)]
-pub struct Models(Arc<RwLock<Option<Arc<Model>>>>);
-
-impl Models {
-    pub fn configure(&self, settings: Option<Settings>) -> reqwest::Result<()> {
-        let model = settings.map(Model::new).transpose()?.map(Arc::new);
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = model;
-        Ok(())
+/// Some servers leave a model's reasoning at the start of its text, and some of those omit the opening tag.
+fn without_thoughts(text: &str) -> &str {
+    for (open, close) in [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<thought>", "</thought>")] {
+        match text.split_once(close) {
+            Some((plan, rest)) if plan.trim_start().starts_with(open) => return rest.trim_start(),
+            Some((plan, rest)) if plan.ends_with('\n') && !plan.contains(open) => return rest.trim_start(),
+            None if text.trim_start().starts_with(open) => return "",
+            _ => {}
+        }
     }
-
-    /// The model under `[model]`.
-    pub fn main(&self) -> Result<Arc<Model>, ModelError> {
-        let model = self.0.read().unwrap_or_else(PoisonError::into_inner).clone();
-        model.ok_or_else(|| ModelError::down(Cause::NotConfigured, "add a [model] section to config.toml"))
-    }
+    text
 }

@@ -33,7 +33,10 @@ pub(super) async fn run(home: Home) -> Result<()> {
 fn greeting(home: &Home, model: Option<String>) -> String {
     let model = match model {
         Some(name) => format!("The model is {name}."),
-        None => format!("It has no model yet: set OPENAI_API_KEY, or add [model] to {}.", home.config().display()),
+        None => format!(
+            "It has no model yet: set ANTHROPIC_API_KEY or OPENAI_API_KEY, or add [model] to {}.",
+            home.config().display()
+        ),
     };
     let program = std::env::args().next().unwrap_or_else(|| "nightjar".into());
     format!("Nightjar is running. {model}\nTo chat, open another terminal and run: {program} chat")

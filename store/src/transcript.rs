@@ -21,6 +21,8 @@ pub enum Entry {
     /// A word from the Run loop itself, such as a reminder.
     Note {
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     Reply(Reply),
     ToolResult(ToolResult),
@@ -28,11 +30,39 @@ pub enum Entry {
 
 json_column!(Entry);
 
+impl Entry {
+    pub fn note(text: impl Into<String>) -> Self {
+        Self::Note { text: text.into(), images: Vec::new() }
+    }
+
+    pub fn text(&self) -> &str {
+        let (Self::Input { text, .. }
+        | Self::Note { text, .. }
+        | Self::Reply(Reply { text, .. })
+        | Self::ToolResult(ToolResult { text, .. })) = self;
+        text
+    }
+
+    pub fn images(&self) -> &[Image] {
+        match self {
+            Self::Input { images, .. } | Self::Note { images, .. } | Self::ToolResult(ToolResult { images, .. }) => {
+                images
+            }
+            Self::Reply(_) => &[],
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {
     pub text: String,
     pub calls: Vec<ToolCall>,
+    /// The API, server and model that wrote it.
+    pub by: String,
+    /// What that model needs back as it gave it, such as its reasoning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verbatim: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,7 +92,9 @@ pub struct Record {
 
 /// For the Run loop only. Secrets are removed here because this is the only way into a model request.
 pub async fn append(tx: &mut Tx, session: SessionId, run: RunId, mut entry: Entry) -> Result<Record> {
-    if let Entry::Input { text, .. } | Entry::Note { text } | Entry::ToolResult(ToolResult { text, .. }) = &mut entry {
+    if let Entry::Input { text, .. } | Entry::Note { text, .. } | Entry::ToolResult(ToolResult { text, .. }) =
+        &mut entry
+    {
         *text = secret::redact(text).into_owned();
     }
     let inserted = sqlx::query("INSERT INTO entries (session_id, run_id, created_at, entry) VALUES (?, ?, ?, ?)")

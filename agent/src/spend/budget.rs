@@ -1,0 +1,96 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// How a limit in dollars applies to a model whose price is unknown.
+const UNPRICED_TOKENS_PER_DOLLAR: f64 = 400_000.0;
+
+/// The sum of some model calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, sqlx::FromRow)]
+#[serde(default)]
+pub struct Spent {
+    pub calls: u64,
+    /// Tokens that were neither read from the cache nor written to it.
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub output: u64,
+    /// Of the calls whose price is known. `None` if there are none.
+    pub dollars: Option<f64>,
+    /// Of the other calls, counted as [`Self::tokens`] does.
+    pub unpriced_tokens: u64,
+}
+
+impl Spent {
+    /// As limits count them: a token from the cache is a tenth of one.
+    pub fn tokens(&self) -> u64 {
+        self.input + self.cache_write + self.output + self.cache_read / 10
+    }
+
+    /// The money in words. An unknown price is never shown as zero.
+    pub fn cost(&self) -> String {
+        match (self.dollars, self.unpriced_tokens) {
+            (None, 1..) => "price unknown".into(),
+            (Some(dollars), 1..) => format!("{} and calls of unknown price", money(dollars)),
+            (dollars, 0) => money(dollars.unwrap_or_default()),
+        }
+    }
+}
+
+impl fmt::Display for Spent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let read = self.input + self.cache_read + self.cache_write;
+        let cached = (self.cache_read * 100).checked_div(read).unwrap_or(0);
+        write!(
+            f,
+            "{}; {} model calls, {read} tokens in ({cached}% cached), {} out",
+            self.cost(),
+            self.calls,
+            self.output
+        )
+    }
+}
+
+fn money(dollars: f64) -> String {
+    if dollars > 0.0 && dollars < 0.01 { format!("${dollars:.4}") } else { format!("${dollars:.2}") }
+}
+
+/// A limit on spending. It is reached when either part is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    #[serde(deserialize_with = "amount")]
+    pub dollars: Option<f64>,
+    pub tokens: Option<u64>,
+}
+
+fn amount<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    match Option::<f64>::deserialize(deserializer)? {
+        Some(dollars) if dollars.is_nan() || dollars < 0.0 => Err(serde::de::Error::custom("expected zero or more")),
+        dollars => Ok(dollars),
+    }
+}
+
+impl Budget {
+    pub const UNLIMITED: Self = Self { dollars: None, tokens: None };
+
+    pub const fn dollars(dollars: f64) -> Self {
+        Self { dollars: Some(dollars), tokens: None }
+    }
+
+    pub fn is_reached(&self, spent: &Spent) -> bool {
+        let dollars = spent.dollars.unwrap_or_default() + spent.unpriced_tokens as f64 / UNPRICED_TOKENS_PER_DOLLAR;
+        self.dollars.is_some_and(|limit| dollars >= limit) || self.tokens.is_some_and(|limit| spent.tokens() >= limit)
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dollars = self.dollars.map(|dollars| {
+            let tokens = dollars * UNPRICED_TOKENS_PER_DOLLAR;
+            format!("{} ({tokens:.0} tokens where the price is unknown)", money(dollars))
+        });
+        let parts: Vec<_> = dollars.into_iter().chain(self.tokens.map(|tokens| format!("{tokens} tokens"))).collect();
+        if parts.is_empty() { f.write_str("no limit") } else { f.write_str(&parts.join(" or ")) }
+    }
+}

@@ -1,0 +1,127 @@
+//! OpenAI's Responses API, with nothing stored on the provider's side.
+
+use std::pin::pin;
+
+use futures_util::TryStreamExt;
+use nightjar_store::transcript::{Reply, ToolCall};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    Completion, Model, ModelError, Request, ToolChoice, Usage, http,
+    request::{Content, Said, Turn, valid_arguments},
+};
+
+pub(crate) async fn complete(
+    model: &Model,
+    request: Request<'_>,
+    turns: &[Turn<'_>],
+) -> Result<Completion, ModelError> {
+    let post = model.request(Method::POST, "responses").json(&body(model, request, turns));
+    let mut events = pin!(http::events(post).await?);
+    let mut items = Vec::new();
+    while let Some(data) = events.try_next().await? {
+        let mut event: Value = http::parse(&data)?;
+        match event["type"].as_str() {
+            // An item's encrypted reasoning is whole only here.
+            Some("response.output_item.done") if event["item"].is_object() => items.push(event["item"].take()),
+            Some("response.completed" | "response.incomplete") => return Ok(finish(items, &event["response"])),
+            Some("response.failed") => {
+                return Err(ModelError::from_body(None, &event["response"]["error"].to_string(), None));
+            }
+            Some("error") => return Err(ModelError::from_body(None, &data, None)),
+            _ if event["error"].is_object() => return Err(ModelError::from_body(None, &data, None)),
+            _ => {}
+        }
+    }
+    Err(http::broken_off())
+}
+
+fn body(model: &Model, request: Request<'_>, turns: &[Turn<'_>]) -> Value {
+    let settings = &model.settings;
+    let mut body =
+        json!({ "model": settings.name, "stream": true, "store": false, "instructions": request.instructions });
+    if let Some(effort) = &settings.effort {
+        body["reasoning"] = json!({ "effort": effort });
+    }
+    if let Some(limit) = settings.max_output {
+        body["max_output_tokens"] = limit.into();
+    }
+    match request.choice {
+        ToolChoice::Free => {}
+        ToolChoice::Forced(name) => body["tool_choice"] = json!({ "type": "function", "name": name }),
+        ToolChoice::Forbidden => body["tool_choice"] = "none".into(),
+    }
+    if !request.tools.is_empty() {
+        // A strict schema would make every optional argument required.
+        let tools = request.tools.iter().map(|tool| {
+            json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false })
+        });
+        body["tools"] = tools.collect();
+    }
+    body["input"] = turns.iter().flat_map(items).collect();
+    body
+}
+
+fn items(turn: &Turn<'_>) -> Vec<Value> {
+    match turn {
+        Turn::User(said) => vec![json!({ "role": "user", "content": content(said) })],
+        Turn::Assistant(Said { verbatim: Some(Value::Array(items)), stale: false, .. }) => items.clone(),
+        Turn::Assistant(Said { verbatim: Some(Value::Array(items)), .. }) => {
+            // An item that keeps its id is refused without the reasoning that led to it.
+            let without_id = |item: &Value| {
+                item.as_object()
+                    .into_iter()
+                    .flatten()
+                    .filter(|(key, _)| *key != "id")
+                    .map(|(k, v)| (k, v.clone()))
+                    .collect()
+            };
+            items.iter().filter(|item| item["type"] != "reasoning").map(without_id).collect()
+        }
+        Turn::Assistant(said) => {
+            let text = Some(said.text).filter(|text| !text.is_empty()).map(|text| {
+                json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] })
+            });
+            let calls = said.calls.iter().map(|call| {
+                json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments })
+            });
+            text.into_iter().chain(calls).collect()
+        }
+        Turn::Results(results) => results
+            .iter()
+            .map(|r| json!({ "type": "function_call_output", "call_id": r.id, "output": content(&r.content) }))
+            .collect(),
+    }
+}
+
+fn content(content: &Content<'_>) -> Value {
+    if content.pictures.is_empty() {
+        return content.text.as_ref().into();
+    }
+    let images =
+        content.pictures.iter().map(|p| json!({ "type": "input_image", "image_url": p.url(), "detail": "auto" }));
+    [json!({ "type": "input_text", "text": content.text })].into_iter().chain(images).collect()
+}
+
+fn finish(mut items: Vec<Value>, response: &Value) -> Completion {
+    let mut reply = Reply::default();
+    for item in &mut items {
+        let field = |key: &str| item[key].as_str().unwrap_or_default().to_owned();
+        if item["type"] == "function_call" {
+            let call = ToolCall { id: field("call_id"), name: field("name"), arguments: field("arguments") };
+            item["arguments"] = valid_arguments(&call.arguments).into();
+            reply.calls.push(call);
+        } else if item["type"] == "message" {
+            let parts = item["content"].as_array().into_iter().flatten();
+            reply.text.extend(parts.filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())));
+        }
+    }
+    // Reasoning is refused without the item that followed it, and cannot be looked up where nothing is stored.
+    let is_whole = items.last().is_some_and(|item| item["type"] != "reasoning")
+        && items.iter().all(|item| item["type"] != "reasoning" || item["encrypted_content"].is_string());
+    let is_needed = items.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string());
+    reply.verbatim = (is_whole && is_needed).then(|| items.into());
+    let usage = Usage::of_openai(&response["usage"], "input_tokens", "output_tokens");
+    Completion { reply, usage, billed: None, cut_short: response["status"] == "incomplete" }
+}

@@ -1,17 +1,21 @@
+//! The credentials that the command line keeps in its home folder.
+
 use std::{
-    fs::{self, OpenOptions},
+    fs,
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
 };
 
 use nightjar_store::{Home, Secret};
-use serde::Deserialize;
+use nightjar_web::devices::DeviceId;
+use serde::{Deserialize, Serialize, Serializer};
 
-/// How a client on this machine reaches the running Host. Whoever can read the home folder is the owner.
-#[derive(Clone, Debug, Deserialize)]
+/// How a client reaches a running Host. Whoever can read the home folder is the owner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClientAccess {
     pub url: String,
-    /// New at every start, so one that has been sent to another program on the same port is worth nothing.
+    /// A local one is new at every start, so one that has been sent to another program on the port is worth nothing.
+    #[serde(serialize_with = "exposed")]
     pub token: Secret,
 }
 
@@ -21,9 +25,40 @@ impl ClientAccess {
     }
 
     pub(crate) fn publish(&self, home: &Home) -> io::Result<()> {
-        let json = serde_json::json!({ "url": self.url, "token": self.token.expose() });
-        let mut file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(home.client_access())?;
-        file.write_all(json.to_string().as_bytes())
+        write_private(home, &home.client_access(), self).map(drop)
     }
+}
+
+/// A Host on another machine, as `nightjar connect` found it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Remote {
+    pub access: ClientAccess,
+    pub host_id: String,
+    pub device: DeviceId,
+    /// One more certificate to trust, as PEM.
+    pub certificate: Option<String>,
+}
+
+impl Remote {
+    pub fn path(home: &Home) -> PathBuf {
+        home.path().join("remote.json")
+    }
+
+    pub fn read(home: &Home) -> Option<Self> {
+        serde_json::from_slice(&fs::read(Self::path(home)).ok()?).ok()
+    }
+
+    pub fn save(&self, home: &Home) -> io::Result<()> {
+        write_private(home, &Self::path(home), self)?.sync_all()
+    }
+}
+
+fn exposed<S: Serializer>(secret: &Secret, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(secret.expose())
+}
+
+fn write_private(home: &Home, path: &Path, value: &impl Serialize) -> io::Result<fs::File> {
+    let mut file = tempfile::NamedTempFile::new_in(home.path())?;
+    file.write_all(&serde_json::to_vec(value)?)?;
+    Ok(file.persist(path)?)
 }

@@ -1,6 +1,6 @@
 //! Puts the crates together. `serve` and the tests start the same Host.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use nightjar_agent::{Agent, Role, Tool};
@@ -9,8 +9,8 @@ use nightjar_model::Models;
 use nightjar_outbox::Channels;
 use nightjar_scheduler::Scheduler;
 use nightjar_store::{Clock, Db, Home, HomeLock, Live, Secret, sessions::SessionKind};
+use nightjar_web::{Door, Listeners};
 use sqlx::migrate::Migrator;
-use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -36,6 +36,7 @@ pub struct Host {
     pub channels: Channels,
     pub access: ClientAccess,
     pub reloader: Reloader,
+    pub web: nightjar_web::App,
     home: Home,
     tasks: TaskTracker,
     stop: CancellationToken,
@@ -50,9 +51,8 @@ impl Host {
         let lock = home.lock()?;
         let Surroundings { clock, more_tools } = surroundings;
         let db = Db::open(&home, &MIGRATIONS, clock.clone()).await?;
-        let listen = config.server.listen;
-        let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
-        let access = ClientAccess { url: local_url(listener.local_addr()?), token: Secret::random() };
+        let listeners = Listeners::bind(&config.server, &home).await?;
+        let access = ClientAccess { url: listeners.local_url(), token: Secret::random() };
         access.publish(&home).with_context(|| format!("cannot write {}", home.client_access().display()))?;
 
         let (models, channels) = (Models::default(), Channels::default());
@@ -89,10 +89,10 @@ impl Host {
         tasks.spawn(agent.run(stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
         tasks.spawn(scheduler.run(Arc::new(crate::checks::Checks), stop.clone()));
-        let token = access.token.clone();
-        let app = nightjar_web::App { db: db.clone(), channels: channels.clone(), hooks, token, stop: stop.clone() };
-        tasks.spawn(nightjar_web::serve(listener, app));
-        Ok(Self { db, channels, access, reloader, home, tasks, stop, _lock: lock })
+        let door = Arc::new(Door::new(&config.server, access.url.clone(), access.token.clone()));
+        let web = nightjar_web::App { db: db.clone(), channels: channels.clone(), hooks, door, stop: stop.clone() };
+        tasks.spawn(nightjar_web::serve(listeners, web.clone()));
+        Ok(Self { db, channels, access, reloader, web, home, tasks, stop, _lock: lock })
     }
 
     /// Lets sends under way finish. Everything else is already stored, and carries on at the next start.
@@ -108,14 +108,4 @@ impl Host {
             tracing::warn!("stopped without waiting longer for work under way");
         }
     }
-}
-
-fn local_url(mut address: SocketAddr) -> String {
-    if address.ip().is_unspecified() {
-        address.set_ip(match address {
-            SocketAddr::V4(_) => std::net::Ipv4Addr::LOCALHOST.into(),
-            SocketAddr::V6(_) => std::net::Ipv6Addr::LOCALHOST.into(),
-        });
-    }
-    format!("http://{address}")
 }

@@ -7,10 +7,12 @@ use std::{
 };
 
 use anyhow::Result;
-use nightjar_outbox::{MessageId, MessageKind, cards::Answered};
+use nightjar_outbox::{MessageId, cards::Answered};
 use nightjar_store::ChannelName;
 use nightjar_web::{
-    conversation::{Event, Send, Sent, Shown},
+    conversation::{NewLine, Sent},
+    events::Event,
+    lines::{Line, Position, Speaker},
     status::Status,
 };
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
@@ -31,25 +33,33 @@ pub(super) async fn send(client: Client, mut text: String) -> Result<ExitCode> {
     answer(&client, after).await
 }
 
-async fn answer(client: &Client, after: MessageId) -> Result<ExitCode> {
+async fn answer(client: &Client, after: Position) -> Result<ExitCode> {
     let print = |event| {
         match event {
             Event::Idle { failed } => return Ok(Some(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })),
-            Event::Message(message) if message.channel != ChannelName::App => {}
-            Event::Message(message) if message.kind == MessageKind::Speech => say(&message.text)?,
-            Event::Message(message) if message.buttons.is_empty() => eprintln!("{}", inert(&message.text)),
-            Event::Message(message) => {
-                eprintln!("{}\nIn `nightjar chat`: {}", inert(&message.text), inert(&message.buttons.join(", ")));
-            }
+            Event::Message(line) if line.channel == ChannelName::App => match line.speaker {
+                Speaker::Owner => {}
+                Speaker::Bot => say(&content(&line))?,
+                Speaker::Host if line.buttons.is_empty() => eprintln!("{}", inert(&content(&line))),
+                Speaker::Host => {
+                    eprintln!("{}\nIn `nightjar chat`: {}", inert(&content(&line)), inert(&line.buttons.join(", ")));
+                }
+            },
+            Event::Message(_) | Event::Changed => {}
         }
         Ok(None)
     };
     client.follow(Some(after), print).await
 }
 
-async fn post(client: &Client, text: String) -> Result<MessageId> {
-    let key = format!("{:032x}", rand::random::<u128>());
-    Ok(client.post::<Sent>("messages", &Send { key, text }).await?.after)
+async fn post(client: &Client, text: String) -> Result<Position> {
+    let key = format!("{}{:032x}", own_keys(), rand::random::<u128>());
+    Ok(client.post_surely::<Sent>("messages", &NewLine { key, text, attachments: Vec::new() }).await?.after)
+}
+
+/// How this process's keys begin, so that it does not print what was typed into it.
+fn own_keys() -> String {
+    format!("terminal-{}-", std::process::id())
 }
 
 pub(super) async fn interactive(client: Client) -> Result<()> {
@@ -61,15 +71,17 @@ pub(super) async fn interactive(client: Client) -> Result<()> {
     let with_buttons = Arc::new(watch::Sender::new(None));
     let (follower, latest) = (client.clone(), with_buttons.clone());
     let show = move |event| {
-        if let Event::Message(message) = event {
-            printer.print(inert(&line(&message)))?;
-            if !message.buttons.is_empty() {
-                latest.send_replace(Some(message.id));
+        if let Event::Message(line) = event
+            && !line.key.as_ref().is_some_and(|key| key.starts_with(&own_keys()))
+        {
+            printer.print(inert(&with_speaker(&line)))?;
+            if !line.buttons.is_empty() {
+                latest.send_replace(line.message);
             }
         }
         Ok(None::<()>)
     };
-    tokio::spawn(async move { follower.follow(None, show).await });
+    tokio::spawn(async move { follower.follow(None, show).await.inspect_err(|error| eprintln!("{error:#}")) });
 
     loop {
         let text = match block_in_place(|| editor.readline("> ")) {
@@ -106,9 +118,18 @@ async fn press(client: &Client, message: MessageId, button: usize) -> Result<()>
     Ok(say(&pressed.to_string())?)
 }
 
-fn line(message: &Shown) -> String {
-    let speaker = if message.kind == MessageKind::Speech { "bot" } else { "host" };
-    let place = if message.channel == ChannelName::App { String::new() } else { format!(" on {}", message.channel) };
-    let buttons: String = (1..).zip(&message.buttons).map(|(number, label)| format!("  /{number} {label}\n")).collect();
-    format!("{speaker}{place}: {}\n{buttons}", message.text)
+fn content(line: &Line) -> String {
+    let files = line.attachments.iter().map(|file| format!("[file: {}]", file.name));
+    [line.text.clone()].into_iter().filter(|text| !text.is_empty()).chain(files).collect::<Vec<_>>().join("\n")
+}
+
+fn with_speaker(line: &Line) -> String {
+    let speaker = match line.speaker {
+        Speaker::Owner => "you",
+        Speaker::Bot => "bot",
+        Speaker::Host => "host",
+    };
+    let place = if line.channel == ChannelName::App { String::new() } else { format!(" on {}", line.channel) };
+    let buttons: String = (1..).zip(&line.buttons).map(|(number, label)| format!("  /{number} {label}\n")).collect();
+    format!("{speaker}{place}: {}\n{buttons}", content(line))
 }

@@ -3,6 +3,7 @@
 mod approvals;
 mod chat;
 mod client;
+mod devices;
 mod schedules;
 mod serve;
 mod status;
@@ -39,6 +40,15 @@ enum Command {
     },
     /// Chat with the Bot
     Chat,
+    /// Print a one-time link that signs a browser or another machine in
+    Link,
+    /// Make this machine's commands work on the Host that a link came from
+    Connect(devices::Connect),
+    /// Undo `connect`, and revoke this machine's credential
+    Disconnect,
+    /// List and revoke the devices that are signed in
+    #[command(subcommand)]
+    Devices(devices::Devices),
     /// Show the health of the Host and its channels
     Status(Output),
     /// List and manage schedules
@@ -83,6 +93,10 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
         Command::Serve => serve::run(home).await?,
         Command::Send { text } => return chat::send(client()?, text.join(" ")).await,
         Command::Chat => chat::interactive(client()?).await?,
+        Command::Link => devices::link(client()?).await?,
+        Command::Connect(command) => command.run(home).await?,
+        Command::Disconnect => devices::disconnect(home).await?,
+        Command::Devices(command) => command.run(client()?).await?,
         Command::Status(output) => status::show(client()?, output).await?,
         Command::Schedules(command) => command.run(client()?).await?,
         Command::Approvals(command) => command.run(client()?).await?,

@@ -20,6 +20,7 @@ pub(super) async fn run(home: Home) -> Result<()> {
 
     // Nobody may be reading, and the Host runs on regardless.
     let _ = say(&greeting(&home, model));
+    let _ = offer_sign_in(&host).await;
     tokio::spawn(offer_pairing(host.channels.clone()));
     tokio::select! {
         _ = terminate.recv() => {}
@@ -38,8 +39,21 @@ fn greeting(home: &Home, model: Option<String>) -> String {
             home.config().display()
         ),
     };
+    format!("Nightjar is running. {model}")
+}
+
+/// A link makes whoever holds it the owner, so it stays out of logs.
+async fn offer_sign_in(host: &Host) -> Result<()> {
     let program = std::env::args().next().unwrap_or_else(|| "nightjar".into());
-    format!("Nightjar is running. {model}\nTo chat, open another terminal and run: {program} chat")
+    let how = if io::stdout().is_terminal() && !host.web.has_devices().await? {
+        let link = host.web.new_link(None).await?.url;
+        format!(
+            "Open this link within ten minutes to set it up and chat:\n\n  {link}\n\nFor a new one, run: {program} link"
+        )
+    } else {
+        format!("It is at {}. To sign a browser in, run: {program} link", host.web.door.url())
+    };
+    Ok(say(&format!("{how}\nTo chat in another terminal, run: {program} chat"))?)
 }
 
 async fn offer_pairing(channels: Channels) {

@@ -3,13 +3,16 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a test, a panic is the report")]
 
 mod approvals;
+mod browser;
 mod card_answers;
 mod card_interleavings;
 mod cli;
 mod config;
 mod delivery;
+mod devices;
 mod markdown;
 mod model_outages;
+mod pages;
 mod program;
 mod real_model;
 mod recovery;
@@ -19,6 +22,7 @@ mod schedule_times;
 mod schedules;
 mod storage;
 mod telegram;
+mod web_guards;
 mod webhooks;
 
 /// Property tests are seeded and quick.

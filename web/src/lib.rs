@@ -1,12 +1,26 @@
-//! The HTTP API.
+//! The HTTP API and the pages. A page only reads: whatever it changes, it changes through the API.
 
 pub mod approvals;
+mod assets;
 mod auth;
 pub mod conversation;
+pub mod devices;
 mod error;
+pub mod events;
+mod files;
+mod guard;
 pub mod hooks;
+pub mod lines;
+mod listen;
+pub mod markdown;
+mod pages;
+mod runs;
 pub mod schedules;
+mod settings;
+pub mod sign_in;
 pub mod status;
+
+use std::sync::Arc;
 
 use axum::{
     Router,
@@ -15,24 +29,14 @@ use axum::{
     routing::{delete, get, post},
 };
 use nightjar_outbox::Channels;
-use nightjar_store::{Db, Secret};
-use tokio::net::TcpListener;
+use nightjar_store::Db;
 use tokio_util::sync::CancellationToken;
 
+pub use auth::Door;
+pub use listen::Listeners;
+pub use settings::{Settings, Tls, crosses_a_network_unencrypted};
+
 const LARGEST_REQUEST: usize = 1 << 20;
-
-/// `[server]`
-#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    pub listen: std::net::SocketAddr,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 7878).into() }
-    }
-}
 
 /// What the handlers can reach.
 #[derive(Clone)]
@@ -40,17 +44,31 @@ pub struct App {
     pub db: Db,
     pub channels: Channels,
     pub hooks: hooks::Hooks,
-    /// The credential of the clients that can read the home folder.
-    pub token: Secret,
+    pub door: Arc<Door>,
     pub stop: CancellationToken,
 }
 
-pub async fn serve(listener: TcpListener, app: App) {
+pub async fn serve(listeners: Listeners, app: App) {
+    let stop = app.stop.clone();
+    if let Err(error) = listeners.serve(router(app), stop).await {
+        tracing::error!(%error, "the HTTP server has stopped");
+    }
+}
+
+pub fn router(app: App) -> Router {
     let api = Router::new()
         .route("/status", get(status::get))
-        .route("/messages", post(conversation::send))
+        .route("/messages", post(conversation::send).get(conversation::list))
         .route("/messages/{message}/buttons/{button}", post(conversation::press))
-        .route("/events", get(conversation::events))
+        .route("/questions/{code}", post(conversation::answer))
+        .route("/events", get(events::follow))
+        .route("/files", post(files::upload).layer(DefaultBodyLimit::max(files::LARGEST_UPLOAD)))
+        .route("/files/{sha256}/{name}", get(files::download))
+        .route("/sessions/{id}/runs", get(runs::list))
+        .route("/runs/{id}/entries", get(runs::entries))
+        .route("/links", post(sign_in::link))
+        .route("/devices", get(devices::list))
+        .route("/devices/{id}", delete(devices::revoke))
         .route("/approvals", get(approvals::list))
         .route("/approvals/{code}", post(approvals::decide))
         .route("/grants", get(approvals::grants))
@@ -59,14 +77,19 @@ pub async fn serve(listener: TcpListener, app: App) {
         .route("/schedules", get(schedules::list))
         .route("/schedules/{id}", post(schedules::change))
         .route("/schedules/{id}/history", get(schedules::history))
-        .fallback(error::not_found)
-        .layer(middleware::from_fn_with_state(app.clone(), auth::require_token));
-    let stop = app.stop.clone().cancelled_owned();
-    let router =
-        Router::new().route("/healthz", get("ok")).route("/hooks/{name}", post(hooks::receive)).nest("/api", api);
-    let router = router.layer(DefaultBodyLimit::max(LARGEST_REQUEST)).with_state(app);
-    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
-    if let Err(error) = axum::serve(listener, router).with_graceful_shutdown(stop).await {
-        tracing::error!(%error, "the HTTP server has stopped");
-    }
+        .fallback(error::not_found);
+    let for_browsers = pages::routes()
+        .nest("/api", api)
+        .layer(middleware::from_fn_with_state(app.clone(), auth::require_device))
+        // From here on, no device is needed.
+        .route("/link", get(pages::sign_in).post(sign_in::redeem))
+        .route("/host-id", get(sign_in::host_id))
+        .route("/assets/{name}", get(assets::get))
+        .layer(middleware::from_fn_with_state(app.clone(), guard::own_site_only));
+    // These answer to any name, and do their own authentication.
+    let router = for_browsers.route("/healthz", get("ok")).route("/hooks/{name}", post(hooks::receive));
+    router
+        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .layer(middleware::map_response(guard::add_headers))
+        .with_state(app)
 }

@@ -1,0 +1,174 @@
+//! The pages and the conversation's API, without a browser.
+
+use std::io::Cursor;
+
+use futures_util::StreamExt;
+use nightjar_outbox::{NewMessage, messages};
+use nightjar_store::Route;
+use nightjar_testkit::{TestHost, model::Answer, soon, telegram::Fault};
+use nightjar_web::markdown::to_html;
+use proptest::prelude::*;
+use reqwest::Method;
+use serde_json::{Value, json};
+use sse_stream::SseStream;
+
+use crate::approvals::{mailing_host, propose};
+
+pub async fn page(host: &TestHost, path: &str) -> String {
+    let response = host.api(Method::GET, &format!("..{path}")).send().await.unwrap();
+    let (status, text) = (response.status(), response.text().await.unwrap());
+    assert!(status.is_success(), "{path}: {status} {text}");
+    text
+}
+
+pub fn picture() -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    image::RgbImage::new(3, 2).write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
+}
+
+async fn notify(host: &TestHost, texts: impl IntoIterator<Item = String>) {
+    let mut tx = host.db().write().await.unwrap();
+    for text in texts {
+        messages::queue(&mut tx, NewMessage::notice(Route::app(), text)).await.unwrap();
+    }
+    tx.commit().await.unwrap();
+}
+
+pub async fn fill(host: &TestHost, count: u32) {
+    notify(host, (1..=count).map(|number| format!("Notice {number}."))).await;
+}
+
+/// The positions and texts that the stream gives before it is idle.
+async fn streamed(request: reqwest::RequestBuilder) -> Vec<(String, String)> {
+    let mut events = Box::pin(SseStream::from_bytes_stream(request.send().await.unwrap().bytes_stream()));
+    let mut lines = Vec::new();
+    loop {
+        let event = soon("an event", events.next()).await.unwrap().unwrap();
+        let data: Value = serde_json::from_str(&event.data.unwrap()).unwrap();
+        match data["type"].as_str().unwrap() {
+            "idle" => return lines,
+            "message" => lines.push((event.id.unwrap(), data["text"].as_str().unwrap().into())),
+            _ => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_stream_holds_every_channel_in_order_and_resumes_after_a_crash() {
+    let mut host = TestHost::start().await;
+    host.chat("one").await;
+    let seen = streamed(host.api(Method::GET, "events?after=0")).await;
+    assert_eq!(seen, [("1".into(), "one".into()), ("2".into(), "Re: one".into())]);
+    assert_eq!(host.write_in_app("k", "two").await["after"], 3);
+    host.settle().await;
+    host.crash_and_boot().await;
+    assert_eq!(host.write_in_app("k", "two").await["after"], 3);
+    let resumed = streamed(host.api(Method::GET, "events?after=0").header("last-event-id", "2")).await;
+    assert_eq!(resumed, [("3".into(), "two".into()), ("4".into(), "Re: two".into())]);
+}
+
+#[tokio::test]
+async fn the_first_load_is_small_even_when_the_messages_are_long() {
+    let host = TestHost::start().await;
+    notify(&host, (0..40).map(|_| "word ".repeat(800))).await;
+    let chat = page(&host, "/").await;
+    assert!(chat.contains("id=\"line-40\"") && chat.contains("id=\"earlier\""));
+    let mut bytes = chat.len() as u64;
+    for asset in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/web/assets")).unwrap() {
+        bytes += asset.unwrap().metadata().unwrap().len();
+    }
+    assert!(bytes < 100_000, "{bytes}");
+}
+
+#[tokio::test]
+async fn a_message_that_may_not_have_arrived_is_resent_from_its_line() {
+    let host = TestHost::start().await;
+    host.telegram.fail("sendMessage", Fault::LoseAnswer);
+    host.chat("hello").await;
+    let chat = page(&host, "/").await;
+    let line = chat.split("<article").find(|line| line.contains("class=\"line bot\"")).unwrap();
+    assert!(line.contains("May not have arrived") && line.contains("data-unsettled"), "{line}");
+    let resend = line.split("POST /api/").nth(1).unwrap().split('"').next().unwrap();
+    assert_eq!(host.post(resend, Value::Null).await, "taken");
+    host.settle().await;
+    assert!(!page(&host, "/").await.contains("May not have arrived"));
+}
+
+#[tokio::test]
+async fn a_card_shows_its_whole_content_as_text() {
+    let (host, _) = mailing_host("").await;
+    let body = format!("</textarea><script>\u{202e}{}the end", "long ".repeat(400));
+    propose(&host, json!({ "to": "a@example.com", "<b>": "x", "body": body })).await;
+    for path in ["/", "/approvals", "/runs/1"] {
+        let shown = page(&host, path).await;
+        assert!(shown.contains("the end") && !shown.contains("<script>") && !shown.contains("<dt><b>"), "{shown}");
+    }
+    assert!(page(&host, "/approvals").await.contains("⟨U+202E⟩long"));
+    assert!(page(&host, "/activity").await.contains("You wrote on Telegram"));
+}
+
+#[tokio::test]
+async fn a_question_takes_the_owners_own_words() {
+    let host = TestHost::start().await;
+    host.model.will([Answer::call("AskUser", json!({ "question": "Which day?", "done": true })), Answer::quiet()]);
+    host.chat("book it").await;
+    let shown = page(&host, "/approvals").await;
+    let route = shown.split("POST /api/").find(|rest| rest.starts_with("questions/")).unwrap().split('"').next();
+    assert_eq!(host.post(route.unwrap(), json!({ "text": "Friday" })).await, "taken");
+    host.model.request_with("The owner answered: Friday").await;
+}
+
+#[tokio::test]
+async fn an_upload_is_shown_in_place_only_if_its_bytes_are_media() {
+    let host = TestHost::start().await;
+    let svg = b"<?xml version=\"1.0\"?><svg xmlns=\"http://www.w3.org/2000/svg\"><script>1</script></svg>".to_vec();
+    for (name, content, expected) in [
+        ("a.png", picture(), ["image/png", "inline"]),
+        ("b.png", b"<html><script>1</script>".to_vec(), ["application/octet-stream", "attachment"]),
+        ("c.svg", svg, ["application/octet-stream", "attachment"]),
+    ] {
+        let upload = host.api(Method::POST, &format!("files?name={name}")).body(content.clone());
+        let file: Value = upload.send().await.unwrap().json().await.unwrap();
+        let download = || host.api(Method::GET, &format!("files/{}/{name}", file["sha256"].as_str().unwrap()));
+        let whole = download().send().await.unwrap();
+        assert_eq!(["content-type", "content-disposition"].map(|name| &whole.headers()[name]), expected);
+        assert!(whole.headers()["content-security-policy"].to_str().unwrap().starts_with("sandbox"));
+        assert_eq!(whole.bytes().await.unwrap(), content);
+        let part = download().header("range", "bytes=2-5").send().await.unwrap();
+        assert_eq!(part.status(), 206);
+        assert_eq!(part.bytes().await.unwrap(), content[2..6]);
+    }
+    let outside = json!({ "key": "k", "attachments": [{ "sha256": "../config.toml", "name": "a", "size": 1 }] });
+    assert_eq!(host.api(Method::POST, "messages").json(&outside).send().await.unwrap().status(), 404);
+    assert_eq!(host.api(Method::GET, "files/..%2Fconfig.toml/a").send().await.unwrap().status(), 404);
+    assert_eq!(host.api(Method::POST, "files?name=../a").body("x").send().await.unwrap().status(), 400);
+}
+
+#[test]
+fn markdown_neither_runs_nor_loads() {
+    for (markdown, html) in [
+        ("<script>1</script>", "<p>&lt;script&gt;1&lt;/script&gt;</p>"),
+        ("[a](JavaScript:1) [b](data:text/html,x) [c](/api/links)", "<p>a b c</p>"),
+        ("![cat](https://a.example/c)", r#"<p><a href="https://a.example/c" title="https://a.example/c">cat</a></p>"#),
+        ("(see https://a.example/a_b).", r#"<p>(see <a href="https://a.example/a_b">https://a.example/a_b</a>).</p>"#),
+        ("```\nhttps://a.example\n```", "<pre><code>https://a.example\n</code></pre>"),
+        ("one\ntwo", "<p>one<br />\ntwo</p>"),
+    ] {
+        assert_eq!(to_html(markdown).trim_end(), html);
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(300))]
+
+    #[test]
+    fn no_markdown_becomes_active(
+        pieces in prop::collection::vec(r#"<script>|<img src=x>|!\[|\[|\]\(|javascript:1|https://a.example/|\)|"|`|\n| |\|:-:\||é|http"#, 0..24),
+    ) {
+        let html = to_html(&pieces.concat());
+        for forbidden in ["<script", "<img", "href=\"javascript", " style="] {
+            prop_assert!(!html.contains(forbidden), "{html}");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+// Keeps a page up to date. An event only says "look again": the page is fetched, and what differs is replaced.
+
+import { find, oneAtATime } from "./api.js";
+
+const PAUSE_MS = 120;
+const RETRY_MS = 1000;
+
+/** What the Host sent for an element, before times were rewritten or the owner opened anything. */
+const sources = /** @type {WeakMap<Element, string>} */ (new WeakMap());
+
+/** @param {Element} element */
+export function adopt(element) {
+  sources.set(element, element.outerHTML);
+  localise(element);
+  return element;
+}
+
+/** @param {Date} date */
+export function day(date) {
+  const midnight = (/** @type {Date} */ time) => new Date(time).setHours(0, 0, 0, 0);
+  const days = Math.round((midnight(date) - midnight(new Date())) / 864e5);
+  if (Math.abs(days) <= 1) return new Intl.RelativeTimeFormat("en", { numeric: "auto" }).format(days, "day");
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleDateString([], { weekday: "short", day: "numeric", month: "short", year });
+}
+
+/** @param {ParentNode} root */
+export function localise(root) {
+  for (const time of root.querySelectorAll("time")) {
+    const date = new Date(time.dateTime);
+    const clock = date.toLocaleTimeString([], { timeStyle: "short" });
+    time.textContent = time.closest("#lines") ? clock : `${day(date)}, ${clock}`;
+    time.title = date.toLocaleString();
+  }
+}
+
+/**
+ * Returns the element that now stands in the place of `old`.
+ * @param {Element} old
+ * @param {Element} fresh
+ */
+export function renew(old, fresh) {
+  if (sources.get(old) === fresh.outerHTML) return old;
+  adopt(fresh);
+  for (const details of old.querySelectorAll("details")) {
+    if (details.id) fresh.querySelector(`#${details.id}`)?.toggleAttribute("open", details.open);
+  }
+  const hadFocus = old.contains(document.activeElement);
+  old.replaceWith(fresh);
+  if (hadFocus && fresh instanceof HTMLElement) {
+    fresh.tabIndex = -1;
+    fresh.focus({ preventScroll: true });
+  }
+  return fresh;
+}
+
+/** @param {string} url */
+export async function load(url) {
+  const response = await fetch(url);
+  if (response.status === 401) location.reload();
+  if (!response.ok) throw new Error(response.statusText);
+  return new DOMParser().parseFromString(await response.text(), "text/html");
+}
+
+/**
+ * Brings the children of every `data-live` element into line with `page`.
+ * @param {Document} page
+ */
+export function patch(page) {
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const wanted = page.getElementById(region.id)?.children;
+    if (!wanted) continue;
+    const standing = new Map([...region.children].map((child, index) => [child.id || index, child]));
+    const children = [...wanted].map((fresh, index) => {
+      const old = standing.get(fresh.id || index);
+      return old ? renew(old, fresh) : adopt(fresh);
+    });
+    for (const child of [...region.children]) if (!children.includes(child)) child.remove();
+    children.forEach((child, index) => {
+      if (region.children[index] !== child) region.insertBefore(child, region.children[index] ?? null);
+    });
+  }
+}
+
+/**
+ * Calls `look` whenever something may have changed, and returns a function that calls it too.
+ * @param {() => Promise<void>} look
+ */
+export function follow(look) {
+  for (const child of document.querySelectorAll("[data-live] > *")) adopt(child);
+  const offline = find("#offline", HTMLElement);
+  /** @type {EventSource | undefined} */
+  let stream;
+  let retry = 0;
+
+  const refresh = oneAtATime(async () => {
+    try {
+      await look();
+      offline.textContent = "";
+    } catch {
+      offline.textContent = "Reconnecting…";
+      reconnect();
+    }
+    await new Promise((resume) => setTimeout(resume, PAUSE_MS));
+  });
+
+  function reconnect() {
+    stream?.close();
+    clearTimeout(retry);
+    retry = setTimeout(connect, RETRY_MS);
+  }
+
+  function connect() {
+    stream?.close();
+    // A browser allows six connections to one Host, and hidden tabs would use them up.
+    if (document.hidden) return;
+    // Past every line, since the page keeps its own place.
+    stream = new EventSource(`/api/events?after=${Number.MAX_SAFE_INTEGER}`);
+    stream.onmessage = refresh;
+    stream.onerror = () => {
+      reconnect();
+      refresh();
+    };
+  }
+
+  document.addEventListener("visibilitychange", connect);
+  connect();
+  return refresh;
+}

@@ -1,0 +1,127 @@
+//! Uploads and downloads. A file is shown in place only if its bytes are an image, a sound or a film.
+
+use std::io::{Cursor, SeekFrom};
+
+use axum::{
+    Json,
+    body::{self, Bytes},
+    extract::{Path, Query, State, rejection::BytesRejection},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use infer::MatcherType;
+use nightjar_store::{Attachment, Error, images, inbox::Body};
+use serde::Deserialize;
+use tokio::{
+    fs::File,
+    io::{AsyncReadExt, AsyncSeekExt},
+};
+use tokio_util::io::ReaderStream;
+
+use crate::{
+    App,
+    error::{ApiError, ApiResult},
+    guard,
+};
+
+pub(crate) const LARGEST_UPLOAD: usize = 50 << 20;
+const MOST_ATTACHMENTS: usize = 10;
+const LONGEST_NAME: usize = 255;
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct FileName {
+    name: String,
+}
+
+/// Stores the request's body, of at most 50 MiB, for a message to attach.
+pub(crate) async fn upload(
+    State(app): State<App>,
+    Query(FileName { name }): Query<FileName>,
+    content: Result<Bytes, BytesRejection>,
+) -> ApiResult<Attachment> {
+    let too_large = format!("a file must arrive whole, and may have at most {} MiB", LARGEST_UPLOAD >> 20);
+    let content = content.map_err(|rejection| ApiError(rejection.status(), too_large))?;
+    check_name(&name)?;
+    Ok(Json(app.db.blobs().put(&name, Cursor::new(content)).await?))
+}
+
+fn check_name(name: &str) -> Result<(), ApiError> {
+    if name.trim_matches('.').is_empty()
+        || name.len() > LONGEST_NAME
+        || name.contains(|c: char| c == '/' || c.is_control())
+    {
+        return Err(ApiError::bad_request(format!("a file's name must have 1 to {LONGEST_NAME} bytes, and no slash")));
+    }
+    Ok(())
+}
+
+/// Opens a blob that a client has named, and gives its true size.
+async fn open(app: &App, attachment: &Attachment) -> Result<(File, u64), ApiError> {
+    let missing = || ApiError::not_found("there is no such file");
+    if attachment.sha256.len() != 64 || !attachment.sha256.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Err(missing());
+    }
+    let file = File::open(app.db.blobs().path(attachment)).await.map_err(|_| missing())?;
+    let size = file.metadata().await.map_err(|_| missing())?.len();
+    Ok((file, size))
+}
+
+pub(crate) async fn attach(app: &App, mut body: Body, attachments: Vec<Attachment>) -> Result<Body, ApiError> {
+    if attachments.len() > MOST_ATTACHMENTS {
+        return Err(ApiError::bad_request(format!("a message may have at most {MOST_ATTACHMENTS} files")));
+    }
+    for mut attachment in attachments {
+        check_name(&attachment.name)?;
+        attachment.size = open(app, &attachment).await?.1;
+        let path = app.db.blobs().path(&attachment);
+        let bytes = tokio::fs::read(&path).await.map_err(Error::file(&path))?;
+        body.images.extend(images::store(app.db.blobs(), &attachment.name, bytes).await.ok());
+        body.attachments.push(attachment);
+    }
+    Ok(body)
+}
+
+/// Downloads an attachment, or one range of its bytes.
+pub(crate) async fn download(
+    State(app): State<App>,
+    Path((sha256, name)): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let attachment = Attachment { sha256, name, size: 0 };
+    let (mut file, size) = open(&app, &attachment).await?;
+    let range = guard::text(&headers, header::RANGE).and_then(|range| byte_range(range, size));
+    let (start, end) = range.unwrap_or((0, size));
+    let mut opening = Vec::new();
+    let sniffed = async {
+        (&mut file).take(512).read_to_end(&mut opening).await?;
+        file.seek(SeekFrom::Start(start)).await
+    };
+    sniffed.await.map_err(Error::file(&attachment.name))?;
+    let media = infer::get(&opening)
+        .filter(|kind| matches!(kind.matcher_type(), MatcherType::Image | MatcherType::Audio | MatcherType::Video))
+        .filter(|kind| !kind.mime_type().contains("xml"));
+    let about = [
+        (header::CONTENT_TYPE, media.map_or("application/octet-stream", |kind| kind.mime_type())),
+        (header::CONTENT_DISPOSITION, if media.is_some() { "inline" } else { "attachment" }),
+        (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
+        (header::CACHE_CONTROL, "private, max-age=86400, immutable"),
+        (header::ACCEPT_RANGES, "bytes"),
+    ];
+    let content = body::Body::from_stream(ReaderStream::with_capacity(file.take(end - start), 64 << 10));
+    let whole = (about, [(header::CONTENT_LENGTH, HeaderValue::from(end - start))], content).into_response();
+    if range.is_none() {
+        return Ok(whole);
+    }
+    let range = [(header::CONTENT_RANGE, format!("bytes {start}-{}/{size}", end - 1))];
+    Ok((StatusCode::PARTIAL_CONTENT, range, whole).into_response())
+}
+
+/// Safari plays no film without ranges. Anything but one range inside the file gets the whole file.
+fn byte_range(header: &str, size: u64) -> Option<(u64, u64)> {
+    let (start, end) = match header.strip_prefix("bytes=")?.split_once('-')? {
+        ("", length) => (size.saturating_sub(length.parse().ok()?), size),
+        (first, "") => (first.parse().ok()?, size),
+        (first, last) => (first.parse().ok()?, last.parse::<u64>().ok()?.saturating_add(1).min(size)),
+    };
+    (start < end).then_some((start, end))
+}

@@ -1,0 +1,72 @@
+//! The Bot's Markdown as HTML that can neither run nor load anything.
+
+use pulldown_cmark::{Alignment, Event, LinkType, Options, Parser, Tag, TagEnd, html};
+use url::Url;
+
+pub fn to_html(markdown: &str) -> String {
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    // For each open link or image: whether it is shown as a link.
+    let (mut links, mut in_code, mut events) = (Vec::new(), false, Vec::new());
+    for event in pulldown_cmark::TextMergeStream::new(Parser::new_ext(markdown, options)) {
+        match event {
+            // An image becomes a link: loading it would tell its server what the model put in the address.
+            Event::Start(Tag::Link { link_type, dest_url, .. } | Tag::Image { link_type, dest_url, .. }) => {
+                let is_shown = !links.contains(&true) && (link_type == LinkType::Email || is_harmless(&dest_url));
+                links.push(is_shown);
+                let link = Tag::Link { link_type, title: dest_url.clone(), dest_url, id: "".into() };
+                events.extend(is_shown.then_some(Event::Start(link)));
+            }
+            Event::End(TagEnd::Link | TagEnd::Image) => {
+                events.extend((links.pop() == Some(true)).then_some(Event::End(TagEnd::Link)));
+            }
+            Event::Text(text) if links.is_empty() && !in_code => link_addresses(&text, &mut events),
+            Event::Html(text) | Event::InlineHtml(text) => events.push(Event::Text(text)),
+            Event::Start(Tag::HtmlBlock) => events.push(Event::Start(Tag::Paragraph)),
+            Event::End(TagEnd::HtmlBlock) => events.push(Event::End(TagEnd::Paragraph)),
+            // Alignment would be an inline style, which the content security policy refuses.
+            Event::Start(Tag::Table(columns)) => {
+                events.push(Event::Start(Tag::Table(vec![Alignment::None; columns.len()])))
+            }
+            Event::SoftBreak => events.push(Event::HardBreak),
+            other => {
+                in_code = matches!(other, Event::Start(Tag::CodeBlock(_)));
+                events.push(other);
+            }
+        }
+    }
+    let mut page = String::new();
+    html::push_html(&mut page, events.into_iter());
+    page
+}
+
+/// The Host's plain text, with its addresses as links.
+pub(crate) fn plain_to_html(text: &str) -> String {
+    let (mut events, mut page) = (Vec::new(), String::new());
+    link_addresses(text, &mut events);
+    html::push_html(&mut page, events.into_iter());
+    page
+}
+
+fn is_harmless(address: &str) -> bool {
+    Url::parse(address).is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "mailto" | "tel"))
+}
+
+fn link_addresses(text: &str, events: &mut Vec<Event<'_>>) {
+    let mut written = 0;
+    for (start, _) in text.match_indices("http") {
+        let Some(word) = text[start..].split(char::is_whitespace).next().filter(|_| start >= written) else { continue };
+        let closes_its_own = word.contains('(');
+        let address = word.trim_end_matches(|c| ".,;:!?\"'”".contains(c) || (c == ')' && !closes_its_own));
+        events.push(Event::Text(text[written..start].to_owned().into()));
+        let label = Event::Text(address.to_owned().into());
+        if address.contains("://") && is_harmless(address) {
+            let dest_url = address.to_owned().into();
+            let link = Tag::Link { link_type: LinkType::Autolink, dest_url, title: "".into(), id: "".into() };
+            events.extend([Event::Start(link), label, Event::End(TagEnd::Link)]);
+        } else {
+            events.push(label);
+        }
+        written = start + address.len();
+    }
+    events.push(Event::Text(text[written..].to_owned().into()));
+}

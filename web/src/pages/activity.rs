@@ -1,0 +1,170 @@
+//! The execution view: a Session's Runs, and the steps of one.
+
+use askama::Template;
+use axum::extract::{Path, Query, State};
+use nightjar_agent::Outcome;
+use nightjar_store::{
+    EntryId, RunId, SessionId,
+    images::Image,
+    inbox::Origin,
+    secret::redact,
+    text::shorten,
+    transcript::{Entry, Record, ToolCall},
+};
+use serde_json::Value;
+
+use super::{
+    Page, framed,
+    line::FileView,
+    wording::{self, Time, count},
+};
+use crate::{
+    App,
+    error::ApiError,
+    runs::{self, ENTRIES_A_PAGE, EntriesAfter, RUNS_A_PAGE, RunSummary, RunsBefore},
+};
+
+const LONGEST_STEP: usize = 4000;
+
+impl RunSummary {
+    fn cause(&self) -> String {
+        let id = self.origin_id.map(|id| format!(" {id}")).unwrap_or_default();
+        match self.origin {
+            Origin::Owner => format!("You wrote {}", wording::place(self.route.channel)),
+            Origin::Schedule => format!("Schedule{id} was due"),
+            Origin::Worker => format!("Worker{id} reported"),
+            Origin::Card => "A card was answered or expired".into(),
+            Origin::Webhook => "A webhook was called".into(),
+            Origin::Host => "The Host passed on work".into(),
+        }
+    }
+
+    /// A tone, and how it ended.
+    fn end(&self) -> (&'static str, String) {
+        let is_bot = self.session_id == SessionId::BOT;
+        match &self.outcome {
+            None => ("busy", "Working".into()),
+            Some(Outcome::Done) if is_bot && self.messages == 0 => ("", "Stayed quiet".into()),
+            Some(Outcome::Prose(_)) if is_bot => ("bad", "Ended without sending".into()),
+            Some(Outcome::Done | Outcome::Prose(_)) => ("good", "Done".into()),
+            Some(Outcome::GaveWay) => ("", "Continued later".into()),
+            Some(Outcome::Bound(bound)) => ("bad", format!("Stopped: {bound}")),
+            Some(Outcome::Rejected(why)) => ("bad", format!("Refused: {}", shorten(&redact(why), 80))),
+            Some(Outcome::SetAside) => ("bad", "Set aside".into()),
+        }
+    }
+
+    fn effort(&self) -> String {
+        let took = self.ended_at.map(|ended| wording::span(self.started_at, ended));
+        let sent = (self.messages > 0).then(|| count(self.messages, "message"));
+        [Some(count(self.model_calls, "model call")), sent, took].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+}
+
+#[derive(Template)]
+#[template(path = "runs.html")]
+struct Runs {
+    runs: Vec<RunSummary>,
+    older: Option<RunId>,
+}
+
+pub(super) async fn runs_of(app: &App, session: SessionId, before: Option<RunId>) -> Result<String, ApiError> {
+    let runs = runs::summaries(&mut *app.db.read().await?, session, before, RUNS_A_PAGE).await?;
+    let older = runs.get(RUNS_A_PAGE - 1).map(|run| run.id);
+    Ok(Runs { runs, older }.render()?)
+}
+
+#[derive(Template)]
+#[template(path = "activity.html")]
+struct Activity {
+    runs: String,
+}
+
+pub(super) async fn of_bot(State(app): State<App>, Query(RunsBefore { before }): Query<RunsBefore>) -> Page {
+    let runs = runs_of(&app, SessionId::BOT, before).await?;
+    framed(&app, "Activity", "Activity", Activity { runs }.render()).await
+}
+
+#[derive(Template)]
+#[template(path = "run.html")]
+struct Run {
+    run: RunSummary,
+    /// The page of its Session.
+    parent: String,
+    steps: Vec<Step>,
+    more: Option<EntryId>,
+}
+
+struct Step {
+    id: String,
+    class: &'static str,
+    title: String,
+    preview: String,
+    text: String,
+    /// The entry to read on from, if the text was cut.
+    whole_after: Option<i64>,
+    files: Vec<FileView>,
+}
+
+pub(super) async fn run(State(app): State<App>, Path(id): Path<RunId>, after: Query<EntriesAfter>) -> Page {
+    let missing = || ApiError::not_found("There is no such Run.");
+    let mut conn = app.db.read().await?;
+    let session = sqlx::query_scalar("SELECT session_id FROM runs WHERE id = ?").bind(id);
+    let session: SessionId = session.fetch_optional(&mut *conn).await?.ok_or_else(missing)?;
+    let run = runs::summaries(&mut conn, session, Some(RunId(id.0 + 1)), 1).await?.pop().ok_or_else(missing)?;
+    drop(conn);
+    let records = runs::entries(State(app.clone()), Path(id), after).await?.0;
+    let more = records.get(ENTRIES_A_PAGE - 1).map(|record| record.id);
+    let (section, parent) = if session == SessionId::BOT {
+        ("Activity", "/activity".into())
+    } else {
+        ("Workers", format!("/workers/{session}"))
+    };
+    let view = Run { run, parent, steps: records.iter().flat_map(steps).collect(), more };
+    framed(&app, section, &format!("Run {id}"), view.render()).await
+}
+
+fn steps(record: &Record) -> Vec<Step> {
+    let step = |part: usize, class, title: &str, text: &str, images: &[Image]| {
+        let text = redact(text);
+        let shown = shorten(&text, LONGEST_STEP);
+        Step {
+            id: format!("step-{}-{part}", record.id),
+            class,
+            title: title.into(),
+            preview: shorten(&shown, 120),
+            whole_after: (shown != text).then_some(record.id.0 - 1),
+            text: shown,
+            files: images.iter().map(|image| FileView { kind: "image".into(), ..FileView::of(&image.file) }).collect(),
+        }
+    };
+    match &record.entry {
+        Entry::Input { text, images, .. } => vec![step(0, "input", "Read", text, images)],
+        Entry::Note { text, .. } => vec![step(0, "note", "Note from the Host", text, &[])],
+        Entry::Reply(reply) => {
+            let prose = (!reply.text.trim().is_empty()).then(|| step(0, "prose", "Wrote", &reply.text, &[]));
+            let calls = (1..).zip(&reply.calls).map(|(part, call)| {
+                let (name, arguments) = readable(call);
+                step(part, "call", &name, &arguments, &[])
+            });
+            prose.into_iter().chain(calls).collect()
+        }
+        Entry::ToolResult(result) if result.failed => vec![step(0, "failed", "Failed", &result.text, &result.images)],
+        Entry::ToolResult(result) => vec![step(0, "result", "Result", &result.text, &result.images)],
+    }
+}
+
+/// The tool that was really meant, and one `name: value` for each argument.
+fn readable(call: &ToolCall) -> (String, String) {
+    let parsed: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    let (name, arguments) = match parsed["name"].as_str().filter(|_| call.name == "tool_call") {
+        Some(name) => (name, &parsed["arguments"]),
+        None => (call.name.as_str(), &parsed),
+    };
+    let line = |(name, value): (&String, &Value)| match value {
+        Value::String(text) => format!("{name}: {text}"),
+        other => format!("{name}: {other}"),
+    };
+    let lines = arguments.as_object().map(|fields| fields.iter().map(line).collect::<Vec<_>>().join("\n"));
+    (name.into(), lines.unwrap_or_else(|| call.arguments.clone()))
+}

@@ -1,0 +1,54 @@
+//! Values as a page words them. Templates call these as methods.
+
+use nightjar_store::{ChannelName, Timestamp};
+use serde::Serialize;
+
+pub(super) trait Time {
+    /// A `<time>` element, which the script rewrites in the device's zone and language.
+    fn tag(&self) -> String;
+}
+
+impl Time for Timestamp {
+    fn tag(&self) -> String {
+        let time = self.utc();
+        format!("<time datetime=\"{}\">{}</time>", time.format("%FT%TZ"), time.format("%F %R UTC"))
+    }
+}
+
+pub(super) trait Word: Serialize {
+    /// A state as the API spells it, with spaces.
+    fn word(&self) -> String {
+        serde_json::to_value(self).unwrap_or_default().as_str().unwrap_or_default().replace('_', " ")
+    }
+
+    fn title(&self) -> String {
+        let word = self.word();
+        word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
+    }
+}
+
+impl<T: Serialize> Word for T {}
+
+pub(super) fn place(channel: ChannelName) -> String {
+    if channel == ChannelName::App { "in the app".into() } else { format!("on {}", channel.title()) }
+}
+
+pub(super) fn count(number: u32, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    match bytes {
+        ..1000 => format!("{bytes} B"),
+        1000..1_000_000 => format!("{} kB", bytes / 1000),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+pub(super) fn span(from: Timestamp, to: Timestamp) -> String {
+    match to.since(from).as_secs_f64() {
+        seconds @ ..60.0 => format!("{seconds:.1} s"),
+        seconds @ ..5400.0 => format!("{:.0} min", seconds / 60.0),
+        seconds => format!("{:.1} h", seconds / 3600.0),
+    }
+}

@@ -1,0 +1,80 @@
+//! What a Session did: its Runs, and each one's part of the transcript.
+
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use nightjar_agent::Outcome;
+use nightjar_store::{
+    Conn, EntryId, Result, Route, RunId, SessionId, Timestamp, inbox::Origin, secret::redact, transcript::Record,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{App, error::ApiResult};
+
+pub(crate) const RUNS_A_PAGE: usize = 30;
+pub(crate) const ENTRIES_A_PAGE: usize = 60;
+
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub(crate) struct RunSummary {
+    pub id: RunId,
+    pub session_id: SessionId,
+    pub origin: Origin,
+    pub origin_id: Option<i64>,
+    pub route: Route,
+    /// How the input that woke it begins.
+    pub opening: String,
+    pub model_calls: u32,
+    pub messages: u32,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub outcome: Option<Outcome>,
+}
+
+pub(crate) async fn summaries(
+    conn: &mut Conn,
+    session: SessionId,
+    before: Option<RunId>,
+    limit: usize,
+) -> Result<Vec<RunSummary>> {
+    let query = sqlx::query_as(
+        "SELECT *, coalesce(progress ->> 'model_calls', 0) AS model_calls,
+             (SELECT count(*) FROM messages WHERE run_id = runs.id) AS messages,
+             coalesce((SELECT body ->> 'text' FROM inputs WHERE run_id = runs.id AND wakes LIMIT 1), '') AS opening
+         FROM runs WHERE session_id = ? AND id < ? ORDER BY id DESC LIMIT ?",
+    );
+    let query = query.bind(session).bind(before.unwrap_or(RunId(i64::MAX))).bind(limit as i64);
+    let mut runs: Vec<RunSummary> = query.fetch_all(conn).await?;
+    runs.iter_mut().for_each(|run| run.opening = nightjar_store::text::shorten(&redact(&run.opening), 160));
+    Ok(runs)
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct RunsBefore {
+    pub before: Option<RunId>,
+}
+
+/// Lists 30 of a Session's Runs, newest first. The Bot is Session 1.
+pub(crate) async fn list(
+    State(app): State<App>,
+    Path(id): Path<SessionId>,
+    Query(RunsBefore { before }): Query<RunsBefore>,
+) -> ApiResult<Vec<RunSummary>> {
+    Ok(Json(summaries(&mut *app.db.read().await?, id, before, RUNS_A_PAGE).await?))
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct EntriesAfter {
+    pub after: Option<EntryId>,
+}
+
+/// Reads 60 entries of a Run's transcript, oldest first.
+pub(crate) async fn entries(
+    State(app): State<App>,
+    Path(id): Path<RunId>,
+    Query(EntriesAfter { after }): Query<EntriesAfter>,
+) -> ApiResult<Vec<Record>> {
+    let query = sqlx::query_as("SELECT * FROM entries WHERE run_id = ? AND id > ? ORDER BY id LIMIT ?");
+    let query = query.bind(id).bind(after.unwrap_or_default()).bind(ENTRIES_A_PAGE as i64);
+    Ok(Json(query.fetch_all(&mut *app.db.read().await?).await?))
+}

@@ -20,11 +20,19 @@ CREATE TABLE inputs (
     wakes      INTEGER NOT NULL,
     body       TEXT NOT NULL,
     created_at INTEGER NOT NULL,
+    held_until INTEGER, -- while its files are on their way
     run_id     INTEGER -- the Run that took it; NULL while it waits
 ) STRICT;
 
 CREATE INDEX inputs_by_run ON inputs (run_id, session_id);
 CREATE INDEX inputs_from_owner ON inputs (session_id, id) WHERE origin = 'owner';
+CREATE INDEX inputs_held ON inputs (id) WHERE held_until IS NOT NULL;
+
+-- What the owner writes after a held input, in the same chat, waits behind it.
+CREATE VIEW waiting_inputs AS
+SELECT * FROM inputs i WHERE run_id IS NULL AND NOT (origin = 'owner' AND EXISTS (
+    SELECT 1 FROM inputs held INDEXED BY inputs_held
+    WHERE held.held_until IS NOT NULL AND held.id <= i.id AND held.route = i.route));
 
 CREATE TABLE entries (
     id         INTEGER PRIMARY KEY,

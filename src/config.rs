@@ -20,6 +20,7 @@ pub struct Config {
     pub model: Option<nightjar_model::Settings>,
     pub models: BTreeMap<String, nightjar_model::Settings>,
     pub channels: nightjar_channels::Settings,
+    pub speech: Option<nightjar_channels::speech::Settings>,
     pub approvals: nightjar_agent::gate::Settings,
     pub hooks: nightjar_web::hooks::Settings,
 }

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use nightjar_agent::{Agent, Role, Tool};
 use nightjar_bot::Bot;
+use nightjar_channels::{Platforms, speech::Speech};
 use nightjar_model::Models;
 use nightjar_outbox::Channels;
 use nightjar_scheduler::Scheduler;
@@ -61,7 +62,12 @@ impl Host {
         let scheduler = Scheduler::open(db.clone(), config.zone()).await?;
         let hooks = nightjar_web::hooks::Hooks::default();
         hooks.configure(config.hooks.clone());
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        let (platforms, speech) = (Platforms::new(&db, &channels, &tasks, &stop), Speech::default());
+        speech.configure(config.speech.clone());
         let live = reload::Parts {
+            platforms: platforms.clone(),
+            speech: speech.clone(),
             db: db.clone(),
             hooks: hooks.clone(),
             models: models.clone(),
@@ -82,9 +88,9 @@ impl Host {
         let settings = nightjar_agent::Settings { zone: scheduler.zone(), approvals };
         let agent = Agent::recover(db.clone(), roles.into(), settings).await?;
 
-        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         // Before the outbox, which takes a channel that it cannot find for one that has been removed.
-        nightjar_channels::start(&config.channels, &db, &channels, &tasks, &stop).await?;
+        platforms.configure(&config.channels).await?;
+        tasks.spawn(platforms.download(home.clone(), speech));
         tasks.spawn(nightjar_outbox::run(db.clone(), channels.clone(), stop.clone()));
         tasks.spawn(agent.run(stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));

@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use nightjar_agent::{Role, gate};
+use nightjar_channels::{Platforms, speech::Speech};
 use nightjar_model::Models;
 use nightjar_outbox::{NewMessage, messages};
 use nightjar_store::{ChannelName, Db, Home, Live, Topic};
@@ -27,6 +28,8 @@ pub(crate) struct Parts {
     pub db: Db,
     pub hooks: nightjar_web::hooks::Hooks,
     pub models: Models,
+    pub platforms: Platforms,
+    pub speech: Speech,
     pub approvals: Live<gate::Settings>,
     pub default_channel: Live<Option<ChannelName>>,
 }
@@ -43,6 +46,10 @@ impl Parts {
             nightjar_scheduler::zone::configure(&self.db, new.zone()).await?;
             running.timezone = new.timezone;
         }
+        self.platforms.configure(&new.channels).await?;
+        running.channels.clone_from(&new.channels);
+        self.speech.configure(new.speech.clone());
+        running.speech.clone_from(&new.speech);
         self.hooks.configure(new.hooks.clone());
         running.hooks.clone_from(&new.hooks);
         self.approvals.set(new.approvals.clone());

@@ -1,45 +1,80 @@
 //! Chat platforms. Their libraries' types stay inside this crate.
 
+mod arrival;
+pub mod discord;
+mod http;
+mod link;
 pub mod markdown;
+mod media;
 mod owner;
+mod platforms;
+mod reconnect;
+mod settle;
+pub mod slack;
+mod socket;
+pub mod speech;
 pub mod telegram;
+mod trouble;
 
-use std::sync::Arc;
-
-use nightjar_outbox::Channels;
-use nightjar_store::{ChannelName, Db};
+use nightjar_store::ChannelName;
 use serde::Deserialize;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use media::{ALBUM_WAIT, DOWNLOAD_RETRY_WAIT, DOWNLOAD_WAIT, LARGEST_FILE, safe_name};
 pub use owner::UserId;
+pub use platforms::{Platforms, StartError};
+pub use settle::SETTLE_WAIT;
+pub use trouble::Trouble;
 
 /// `[channels]`
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub telegram: Option<telegram::Settings>,
+    pub slack: Option<slack::Settings>,
+    pub discord: Option<discord::Settings>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error(transparent)]
-    Store(#[from] nightjar_store::Error),
-    #[error("the HTTP client could not be built: {0}")]
-    Http(#[from] reqwest::Error),
+/// One channel's settings.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Account {
+    Telegram(telegram::Settings),
+    Slack(slack::Settings),
+    Discord(discord::Settings),
 }
 
-/// Registers the configured channels, which then connect in the background.
-pub async fn start(
-    settings: &Settings,
-    db: &Db,
-    channels: &Channels,
-    tasks: &TaskTracker,
-    stop: &CancellationToken,
-) -> Result<(), StartError> {
-    if let Some(settings) = &settings.telegram {
-        let telegram = Arc::new(telegram::Telegram::new(settings, db.clone()).await?);
-        channels.insert(ChannelName::Telegram, telegram.clone());
-        tasks.spawn(stop.clone().run_until_cancelled_owned(async move { telegram.listen().await }));
+/// Who a token belongs to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    /// The bot's name.
+    pub name: String,
+    /// Adds the bot to a server, where the platform needs that before the owner can write to it.
+    pub invite_link: Option<String>,
+}
+
+impl Settings {
+    /// The channels that are configured.
+    pub fn accounts(&self) -> Vec<Account> {
+        let Self { telegram, slack, discord } = self.clone();
+        let accounts = [telegram.map(Account::Telegram), slack.map(Account::Slack), discord.map(Account::Discord)];
+        accounts.into_iter().flatten().collect()
     }
-    Ok(())
+}
+
+impl Account {
+    pub fn channel(&self) -> ChannelName {
+        match self {
+            Self::Telegram(_) => ChannelName::Telegram,
+            Self::Slack(_) => ChannelName::Slack,
+            Self::Discord(_) => ChannelName::Discord,
+        }
+    }
+
+    /// Asks the platform whose tokens these are. It needs no Host, and disturbs none that is running.
+    pub async fn check(&self) -> Result<Identity, Trouble> {
+        match self {
+            Self::Telegram(settings) => telegram::check(settings).await,
+            Self::Slack(settings) => slack::check(settings).await,
+            Self::Discord(settings) => discord::check(settings).await,
+        }
+    }
 }

@@ -6,9 +6,9 @@ use std::{
     time::Duration,
 };
 
-use nightjar_outbox::{NewMessage, messages};
+use nightjar_outbox::{NewMessage, intake::OwnerMessage, messages};
 use nightjar_store::{
-    ChannelName, Db, Result, Route, SessionId, Timestamp,
+    ChannelName, Db, Result, SessionId, Timestamp, Tx,
     inbox::{self, Body, NewInput},
 };
 use serde::Deserialize;
@@ -81,28 +81,23 @@ impl Owner {
         self.id().is_none().then_some(&self.code)
     }
 
-    /// Makes a stranger the owner if their message is the code. A stranger gets no other answer.
-    pub async fn try_pairing(
-        &self,
-        db: &Db,
-        sender: UserId,
-        text: &str,
-        source_key: String,
-        route: Route,
-    ) -> Result<()> {
-        let guess = text.trim().to_ascii_uppercase();
+    /// Whether a stranger's message is the code. A stranger gets no other answer.
+    pub fn is_proved_by(&self, sender: &UserId, text: &str, now: Timestamp) -> bool {
+        // A `t.me` link sends the code after "/start".
+        let guess = text.trim_start_matches("/start").trim().to_ascii_uppercase();
         let plausible = self.id().is_none() && guess.len() == CODE_LENGTH;
-        let allowed = plausible && self.may_guess(&sender, db.clock().now());
-        if !(allowed && bool::from(guess.as_bytes().ct_eq(self.code.as_bytes()))) {
-            return Ok(());
-        }
-        let mut tx = db.write().await?;
+        plausible && self.may_guess(sender, now) && bool::from(guess.as_bytes().ct_eq(self.code.as_bytes()))
+    }
+
+    /// Commits `tx`, with the sender of `message` as the owner.
+    pub async fn pair(&self, mut tx: Tx, sender: UserId, message: OwnerMessage) -> Result<()> {
         let pair = sqlx::query("INSERT INTO paired_owners (channel, user_id, paired_at) VALUES (?, ?, ?)");
         pair.bind(self.channel).bind(&sender).bind(tx.now()).execute(tx.conn()).await?;
         // Under the message's own key, so that a redelivery after a crash is not taken for chat.
         let note = NewInput::note(SessionId::BOT, Body::text(format!("The owner has connected {}.", self.channel)));
-        inbox::push(&mut tx, NewInput { source_key: Some(source_key), ..note }).await?;
-        messages::queue(&mut tx, NewMessage::notice(route, "Paired. From now on I listen only to you.")).await?;
+        inbox::push(&mut tx, NewInput { source_key: Some(message.source_key), ..note }).await?;
+        let notice = NewMessage::notice(message.route, "Paired. From now on I listen only to you.");
+        messages::queue(&mut tx, notice).await?;
         tx.commit().await?;
         let _ = self.id.set(sender);
         Ok(())

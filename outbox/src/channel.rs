@@ -22,6 +22,11 @@ pub trait Channel: Send + Sync {
     /// Cuts text into parts that the platform accepts.
     fn split(&self, text: &str, format: Format) -> Vec<Part>;
 
+    /// The largest file that the platform takes, in bytes.
+    fn largest_file(&self) -> u64 {
+        u64::MAX
+    }
+
     /// Makes one attempt, and never repeats a request that may have arrived.
     async fn send(&self, sending: &Sending) -> Result<Receipt, SendError>;
 
@@ -66,6 +71,13 @@ impl Part {
         }
     }
 
+    pub fn markup(&self) -> Option<&str> {
+        match self {
+            Self::Text { markup, .. } => markup.as_deref(),
+            Self::File(_) => None,
+        }
+    }
+
     /// Falls back to plain text. `None` means that it was plain already.
     pub(crate) fn drop_markup(&mut self) -> Option<String> {
         match self {
@@ -79,6 +91,10 @@ impl Part {
 pub struct Sending {
     pub id: DeliveryId,
     pub message: MessageId,
+    /// Names this part to the platform: the same at every attempt, and at most 25 characters.
+    pub nonce: String,
+    /// When the latest attempt began.
+    pub began: Timestamp,
     pub route: Route,
     pub part: Part,
     /// Labels, and what a press gives back. Only a message's last part has them.
@@ -137,6 +153,8 @@ pub struct Health {
     pub pairing_code: Option<String>,
     /// While nobody is paired: a link that opens the chat.
     pub pairing_link: Option<String>,
+    /// While nobody is paired: a link that adds the bot to a server, without which it cannot be written to.
+    pub invite_link: Option<String>,
 }
 
 /// The running channels. The app is always one of them.
@@ -152,6 +170,10 @@ impl Default for Channels {
 impl Channels {
     pub fn insert(&self, name: ChannelName, channel: Arc<dyn Channel>) {
         self.0.write().unwrap_or_else(PoisonError::into_inner).insert(name, channel);
+    }
+
+    pub fn remove(&self, name: ChannelName) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).remove(&name);
     }
 
     pub fn get(&self, name: ChannelName) -> Option<Arc<dyn Channel>> {

@@ -61,11 +61,13 @@ impl Courier {
 
     /// Marks a part as being sent. The first part also settles how the message is split.
     async fn claim(&self, channel: &dyn Channel, delivery: &mut Delivery, composed: &Composed) -> Result<()> {
-        let mut parts = if delivery.part.is_none() { composed.parts(channel) } else { Vec::new() }.into_iter();
+        let unsplit = delivery.part.is_none();
+        let mut parts = if unsplit { composed.parts(channel, self.db.blobs()).await? } else { Vec::new() }.into_iter();
         delivery.part = delivery.part.take().or_else(|| parts.next());
         delivery.state = DeliveryState::Sending;
         delivery.attempts += 1;
         let mut tx = self.db.write().await?;
+        delivery.not_before = tx.now();
         for (position, part) in (1..).zip(parts) {
             deliveries::queue(&mut tx, delivery.message_id, &delivery.route, position, Some(&part)).await?;
             delivery.is_last = false;

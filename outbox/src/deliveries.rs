@@ -42,6 +42,7 @@ pub(crate) struct Delivery {
     pub part: Option<Part>,
     pub state: DeliveryState,
     pub attempts: u32,
+    /// While it is being sent, this is when the attempt began.
     pub not_before: Timestamp,
     pub platform_id: Option<String>,
     pub platform_order: Option<i64>,
@@ -156,6 +157,31 @@ pub(crate) async fn card_in(conn: &mut Conn, route: &Route, platform_id: &str) -
          WHERE channel = ? AND chat = ? AND platform_id = ?",
     );
     Ok(query.bind(route.channel).bind(&route.chat).bind(platform_id).fetch_optional(conn).await?)
+}
+
+/// The card under which `route` is a thread, as long as nothing has been said there that an answer could be for.
+pub(crate) async fn card_heading(conn: &mut Conn, route: &Route) -> Result<Option<Card>> {
+    let Some(thread) = &route.thread else { return Ok(None) };
+    let Some(card) = card_in(conn, route, thread).await? else { return Ok(None) };
+    let query = sqlx::query_scalar(
+        "SELECT EXISTS (SELECT 1 FROM deliveries WHERE message_id > ? AND channel = ? AND chat = ? AND thread = ?)",
+    );
+    let query = query.bind(card.message_id).bind(route.channel).bind(&route.chat).bind(thread);
+    let spoken_since: bool = query.fetch_one(conn).await?;
+    Ok((!spoken_since).then_some(card))
+}
+
+/// What a platform's message shows, if it is one of ours.
+pub async fn part_in(conn: &mut Conn, route: &Route, platform_id: &str) -> Result<Option<Part>> {
+    let query = sqlx::query_scalar("SELECT part FROM deliveries WHERE channel = ? AND chat = ? AND platform_id = ?");
+    Ok(query.bind(route.channel).bind(&route.chat).bind(platform_id).fetch_optional(conn).await?.flatten())
+}
+
+/// The place in its chat of the latest part that has a receipt.
+pub async fn latest_order(conn: &mut Conn, route: &Route) -> Result<Option<i64>> {
+    let sql =
+        "SELECT max(platform_order) FROM deliveries WHERE channel = ? AND chat = ? AND platform_order IS NOT NULL";
+    Ok(sqlx::query_scalar(sql).bind(route.channel).bind(&route.chat).fetch_one(conn).await?)
 }
 
 #[derive(sqlx::FromRow)]

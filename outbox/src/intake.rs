@@ -26,14 +26,25 @@ pub struct OwnerMessage {
     pub body: Body,
 }
 
+impl OwnerMessage {
+    fn input(&self) -> NewInput {
+        NewInput {
+            source_key: Some(self.source_key.clone()),
+            route: Some(self.route.clone()),
+            ..NewInput::waking(SessionId::BOT, Origin::Owner, self.body.clone())
+        }
+    }
+}
+
+/// Like [`accept`], for a message whose files are yet to come. Its words go with them, so they answer no card.
+pub async fn accept_held(tx: &mut Tx, message: OwnerMessage, until: Timestamp) -> Result<Option<InputId>> {
+    let Some(input) = inbox::push(tx, message.input()).await? else { return Ok(None) };
+    inbox::held::hold(tx, input, until).await.map(|()| Some(input))
+}
+
 /// Returns `None` for a message that has been accepted before. Acknowledge only after the commit.
 pub async fn accept(tx: &mut Tx, message: OwnerMessage) -> Result<Option<InputId>> {
-    let input = NewInput {
-        source_key: Some(message.source_key.clone()),
-        route: Some(message.route.clone()),
-        ..NewInput::waking(SessionId::BOT, Origin::Owner, message.body.clone())
-    };
-    let Some(input) = inbox::push(tx, input).await? else { return Ok(None) };
+    let Some(input) = inbox::push(tx, message.input()).await? else { return Ok(None) };
     let Some(typed) = typed::read(tx, input, &message).await? else { return Ok(Some(input)) };
     inbox::take(tx, input, RunId::HOST).await?;
     let complaint = match typed {

@@ -36,7 +36,8 @@ impl Redrawer {
             drop(conn);
             let channel = self.channels.get(delivery.route.channel).filter(|_| delivery.is_last);
             let (Some(channel), Some(platform_id)) = (channel, &delivery.platform_id) else { return Ok(delivery) };
-            let sending = composed.sending(&Delivery { part: composed.parts(&*channel).pop(), ..delivery.clone() });
+            let sending =
+                composed.sending(&Delivery { part: composed.text_parts(&*channel).pop(), ..delivery.clone() });
             failures += 1;
             let delay = match channel.edit(platform_id, &sending).await {
                 Err(SendError::NotSent { retry_after: Some(delay), .. }) => delay,

@@ -39,6 +39,9 @@ fn word(state: &impl serde::Serialize) -> Result<String> {
 pub(super) fn pairing(channel: ChannelName, health: &Health) -> String {
     let code = health.pairing_code.as_deref().unwrap_or_default();
     let mut text = format!("To become the owner on {channel}, send the bot this code: {code}");
+    if let Some(link) = &health.invite_link {
+        text += &format!("\nIf you share no server with the bot yet, first add it to one of yours: {link}");
+    }
     if let Some(link) = &health.pairing_link {
         text += &format!("\nOr open {link}");
         if io::stdout().is_terminal() {

@@ -31,6 +31,11 @@ impl Home {
         self.0.join("nightjar.db")
     }
 
+    /// Shared by the Bot and its workers.
+    pub fn workspace(&self) -> PathBuf {
+        self.0.join("workspace")
+    }
+
     /// Where the running Host tells local clients its address and their token.
     pub fn client_access(&self) -> PathBuf {
         self.0.join("client.json")

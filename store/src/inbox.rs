@@ -1,5 +1,7 @@
 //! Everything that a Session is told goes through its inbox.
 
+pub mod held;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -140,15 +142,22 @@ pub async fn push(tx: &mut Tx, input: NewInput) -> Result<Option<InputId>> {
     Ok((inserted.rows_affected() == 1).then(|| InputId(inserted.last_insert_rowid())))
 }
 
-/// The inputs that no Run has taken, oldest first.
+/// Makes a source key count as seen, with nothing to read. Returns whether it was new.
+pub async fn spend_key(tx: &mut Tx, source_key: String) -> Result<bool> {
+    let blank = NewInput { source_key: Some(source_key), ..NewInput::note(SessionId::BOT, Body::default()) };
+    let Some(input) = push(tx, blank).await? else { return Ok(false) };
+    take(tx, input, RunId::HOST).await.map(|()| true)
+}
+
+/// The inputs that no Run has taken and that are not held, oldest first.
 pub async fn waiting(conn: &mut Conn, session: SessionId) -> Result<Vec<Input>> {
-    let sql = "SELECT * FROM inputs WHERE run_id IS NULL AND session_id = ? ORDER BY id";
+    let sql = "SELECT * FROM waiting_inputs WHERE session_id = ? ORDER BY id";
     Ok(sqlx::query_as(sql).bind(session).fetch_all(conn).await?)
 }
 
 /// The Sessions that have an input to wake for.
 pub async fn sessions_to_wake(conn: &mut Conn) -> Result<Vec<SessionId>> {
-    let sql = "SELECT DISTINCT session_id FROM inputs WHERE run_id IS NULL AND wakes";
+    let sql = "SELECT DISTINCT session_id FROM waiting_inputs WHERE wakes";
     Ok(sqlx::query_scalar(sql).fetch_all(conn).await?)
 }
 
@@ -183,6 +192,17 @@ pub async fn put_back(tx: &mut Tx, run: RunId) -> Result<()> {
 pub async fn last_owner_route(conn: &mut Conn) -> Result<Option<Route>> {
     let sql = "SELECT route FROM inputs WHERE origin = 'owner' AND session_id = ? ORDER BY id DESC LIMIT 1";
     Ok(sqlx::query_scalar(sql).bind(SessionId::BOT).fetch_optional(conn).await?.flatten())
+}
+
+/// The threads of a chat that are among the owner's last thousand messages, the latest first.
+pub async fn recent_threads(conn: &mut Conn, chat: &Route, limit: u32) -> Result<Vec<String>> {
+    let query = sqlx::query_scalar(
+        "SELECT route ->> 'thread' AS thread
+         FROM (SELECT id, route FROM inputs WHERE origin = 'owner' AND session_id = ? ORDER BY id DESC LIMIT 1000)
+         WHERE route ->> 'channel' = ? AND route ->> 'chat' = ? AND thread IS NOT NULL
+         GROUP BY thread ORDER BY max(id) DESC LIMIT ?",
+    );
+    Ok(query.bind(SessionId::BOT).bind(chat.channel).bind(&chat.chat).bind(limit).fetch_all(conn).await?)
 }
 
 /// The place in its chat of what the owner last wrote on `route` before `input`.

@@ -98,6 +98,15 @@ impl Document {
     }
 }
 
+/// An address with nothing in it that could end a link's markup.
+pub(crate) fn encode_link(address: &str) -> String {
+    let encode = |c: char| match c {
+        '\0'..=' ' | '<' | '>' | '(' | ')' | '`' | '*' | '|' | '\\' => format!("%{:02X}", u32::from(c)),
+        _ => c.into(),
+    };
+    address.chars().map(encode).collect()
+}
+
 /// Without markup, a link's address follows its text.
 fn plain(spans: &[Span<'_>]) -> String {
     let mut text = String::new();

@@ -167,7 +167,7 @@ fn is_block(tag: TagEnd) -> bool {
 
 /// Other schemes can make the reader's app act, as `tg://` does.
 fn is_safe_link(address: &str) -> bool {
-    address.len() <= LONGEST_LINK
+    super::encode_link(address).len() <= LONGEST_LINK
         && url::Url::parse(address).is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "mailto"))
 }
 

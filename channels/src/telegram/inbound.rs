@@ -1,82 +1,71 @@
 //! From Telegram's updates to what the owner said or pressed.
 
-use nightjar_outbox::{
-    cards::Answered,
-    intake::{self, OwnerMessage},
-};
+use std::mem;
+
+use nightjar_outbox::intake::OwnerMessage;
 use nightjar_store::{ChannelName, Result, Route, inbox::Body, text::shorten};
 use serde_json::Value;
 use teloxide::{
     requests::Requester,
-    types::{CallbackQuery, Message, MessageEntityKind, MessageOrigin, Update, UpdateKind, User},
+    types::{CallbackQuery, Message, MessageEntityKind, MessageKind, MessageOrigin, Update, UpdateKind, User},
 };
 
-use super::Telegram;
-use crate::UserId;
-
-const LONGEST_QUOTE: usize = 500;
+use super::{Telegram, content};
+use crate::{
+    UserId,
+    arrival::{Arrival, LONGEST_QUOTE, unknown_kind},
+};
 
 impl Telegram {
     /// When this returns, everything in `updates` is stored and may be confirmed.
     pub(super) async fn receive(&self, updates: Vec<Update>) -> Result<()> {
-        // Messages that came together are stored together, so that one model call answers them.
         let mut batch = Vec::new();
         for update in updates {
             match update.kind {
+                // A live location is edited every few seconds, and each would cost a model call.
+                UpdateKind::EditedMessage(message) if message.location().is_some() => {}
                 UpdateKind::Message(message) | UpdateKind::EditedMessage(message) => {
-                    batch.extend(self.read(&message, update.id.0).await?);
+                    batch.extend(self.read(&message, update.id.0));
                 }
                 UpdateKind::Error(raw) => batch.extend(self.read_unparsed(&raw)),
-                UpdateKind::CallbackQuery(query) if self.owner.is(&user_id(&query.from)) => {
-                    self.store(&mut batch).await?;
+                UpdateKind::CallbackQuery(query) => {
+                    self.link.receive(mem::take(&mut batch)).await?;
                     self.press(query).await?;
                 }
                 _ => {}
             }
         }
-        self.store(&mut batch).await
+        self.link.receive(batch).await
     }
 
-    async fn store(&self, batch: &mut Vec<OwnerMessage>) -> Result<()> {
-        if batch.is_empty() {
-            return Ok(());
+    fn read(&self, message: &Message, update: u32) -> Option<Arrival> {
+        let sender = message.from.as_ref().filter(|_| message.chat.is_private())?;
+        if matches!(message.kind, MessageKind::Pinned(_) | MessageKind::ForumTopicCreated(_)) {
+            return None;
         }
-        let mut tx = self.db.write().await?;
-        for message in batch.drain(..) {
-            intake::accept(&mut tx, message).await?;
-        }
-        tx.commit().await
-    }
-
-    async fn read(&self, message: &Message, update: u32) -> Result<Option<OwnerMessage>> {
-        let Some(sender) = message.from.as_ref().filter(|_| message.chat.is_private()) else { return Ok(None) };
-        let route = route(message);
-        let mut source_key = self.source_key(&route.chat, message.id);
-        if message.edit_date().is_some() {
+        let (route, files) = (route(message), Vec::from_iter(content::file(message)));
+        let source_key = self.source_key(&route.chat, message.id);
+        Some(Arrival {
+            sender: user_id(sender),
             // Two edits can share a second, but not an update.
-            source_key += &format!(":edit:{update}");
-        }
-        if self.owner.is(&user_id(sender)) {
-            return Ok(Some(OwnerMessage { source_key, route, sent_at: message.date.into(), body: body(message) }));
-        }
-        // A `t.me` link sends the code after "/start".
-        let text = message.text().unwrap_or_default().trim_start_matches("/start");
-        self.owner.try_pairing(&self.db, user_id(sender), text, source_key, route).await?;
-        Ok(None)
+            edit: message.edit_date().map(|_| update.to_string()),
+            album: message.media_group_id().map(|album| self.source_key(&route.chat, &album.0)),
+            message: OwnerMessage { source_key, route, sent_at: message.date.into(), body: body(message) },
+            files,
+        })
     }
 
-    /// A message in a form newer than teloxide. The owner's is passed on as it came, rather than lost.
-    fn read_unparsed(&self, update: &Value) -> Option<OwnerMessage> {
-        let message = update.get("message")?;
+    /// A message in a form newer than teloxide.
+    fn read_unparsed(&self, update: &Value) -> Option<Arrival> {
+        let message = update.get("message").filter(|message| message["chat"]["id"] == message["from"]["id"])?;
         let chat = message["chat"]["id"].to_string();
-        (self.owner.is(&UserId(message["from"]["id"].to_string())) && self.owner.is(&UserId(chat.clone()))).then(|| {
-            OwnerMessage {
-                source_key: self.source_key(&chat, &message["message_id"]),
-                route: Route::new(ChannelName::Telegram, chat),
-                sent_at: self.db.clock().now(),
-                body: Body::default().with_data("a message of an unknown kind", shorten(&message.to_string(), 8000)),
-            }
-        })
+        let unparsed = OwnerMessage {
+            source_key: self.source_key(&chat, &message["message_id"]),
+            route: Route::new(ChannelName::Telegram, &chat),
+            sent_at: self.link.db.clock().now(),
+            body: unknown_kind(message),
+        };
+        Some(Arrival::new(UserId(chat), unparsed))
     }
 
     fn source_key(&self, chat: &str, message: impl std::fmt::Display) -> String {
@@ -86,14 +75,10 @@ impl Telegram {
     async fn press(&self, query: CallbackQuery) -> Result<()> {
         let private_chat = || Route::new(ChannelName::Telegram, query.from.id.to_string());
         let from = query.regular_message().map_or_else(private_chat, route);
-        let mut tx = self.db.write().await?;
-        let pressed = match query.data.and_then(|data| data.parse().ok()) {
-            Some(press) => intake::press(&mut tx, press, &from).await?,
-            None => Answered::NoSuchButton,
-        };
-        tx.commit().await?;
+        let data = query.data.as_deref().unwrap_or_default();
+        let Some(answered) = self.link.press(&user_id(&query.from), data, &from).await? else { return Ok(()) };
         let mut answer = self.sender.answer_callback_query(query.id);
-        answer.text = Some(pressed.to_string());
+        answer.text = Some(answered.to_string());
         // Only a courtesy, so the poll does not wait for it.
         tokio::spawn(answer.into_future());
         Ok(())
@@ -115,8 +100,8 @@ fn body(message: &Message) -> Body {
         Some(origin) => Body::default().with_data(format!("forwarded from {}", author(origin)), text),
         None => Body::text(text),
     };
-    if message.text().is_none() {
-        body = body.with_data("attachment", "The message has content other than text, which cannot be read.");
+    if let Some((label, text)) = content::other(message) {
+        body = body.with_data(label, text);
     }
     if let Some(quote) = message.quote() {
         body = body.with_data("the owner quotes", &quote.text);
@@ -127,7 +112,6 @@ fn body(message: &Message) -> Body {
         message_id: Some(message.id.to_string()),
         reply_to_id: message.reply_to_message().map(|earlier| earlier.id.to_string()),
         order: Some(message.id.0.into()),
-        edited: message.edit_date().is_some(),
         ..body
     }
 }

@@ -1,26 +1,31 @@
 //! Telegram: a private chat with one owner, by long polling.
 
+mod content;
 mod html;
 mod inbound;
 mod poll;
 mod send;
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Mutex};
 
 use async_trait::async_trait;
 use nightjar_outbox::{Channel, Format, Health, Part, Receipt, SendError, Sending};
 use nightjar_store::{ChannelName, Db, Route, Secret};
 use serde::Deserialize;
-use teloxide::Bot;
-use url::Url;
+use teloxide::{Bot, requests::Requester, types::FileId};
 
 pub use html::Html;
 pub use poll::{RETRY_WAIT, STALL_WAIT};
 
-use crate::{StartError, UserId, markdown::Document, owner::Owner};
+use crate::{
+    Identity, StartError, Trouble, UserId,
+    http::{self, ApiUrl},
+    link::Link,
+    markdown::Document,
+    platforms::Platform,
+};
+
+const LARGEST_UPLOAD: u64 = 50_000_000;
 
 /// `[channels.telegram]`
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -32,7 +37,7 @@ pub struct Settings(Written);
 struct Written {
     token: Secret,
     owner: Option<UserId>,
-    api_url: Option<Url>,
+    api_url: Option<ApiUrl>,
 }
 
 impl TryFrom<Written> for Settings {
@@ -45,9 +50,6 @@ impl TryFrom<Written> for Settings {
         if written.owner.as_ref().is_some_and(|owner| owner.0.parse::<u64>().is_err()) {
             return Err("`owner` must be a numeric user id, not a name. Leave it out to pair with a code instead");
         }
-        if written.api_url.as_ref().is_some_and(|url| !matches!(url.scheme(), "http" | "https")) {
-            return Err("`api_url` must begin with http:// or https://");
-        }
         Ok(Self(written))
     }
 }
@@ -56,61 +58,90 @@ fn bot_id(token: &Secret) -> Option<u64> {
     token.expose().split_once(':')?.0.parse().ok()
 }
 
+impl Written {
+    fn bot(&self, client: reqwest::ClientBuilder) -> reqwest::Result<Bot> {
+        let bot = Bot::with_client(self.token.expose(), client.build()?);
+        Ok(self.api_url.iter().fold(bot, |bot, url| bot.set_api_url(url.0.clone())))
+    }
+}
+
+pub(crate) async fn check(Settings(settings): &Settings) -> Result<Identity, Trouble> {
+    identify(&settings.bot(http::client().timeout(http::CALL_LIMIT))?).await
+}
+
+async fn identify(bot: &Bot) -> Result<Identity, Trouble> {
+    let user = bot.get_me().await?.user;
+    Ok(Identity { name: user.username.unwrap_or(user.first_name), invite_link: None })
+}
+
 pub(crate) struct Telegram {
-    db: Db,
+    link: Link,
+    settings: Written,
     /// Message ids start again with another bot, so this is part of every source key.
     bot_id: u64,
+    /// Has no time limit of its own.
     poller: Bot,
     sender: Bot,
-    owner: Owner,
-    health: Mutex<Health>,
+    /// Not stored: Telegram repeats what was not confirmed, and source keys drop the repeats.
+    offset: Mutex<Option<i32>>,
 }
 
 impl Telegram {
     pub async fn new(Settings(settings): &Settings, db: Db) -> Result<Self, StartError> {
-        let bot = |client: reqwest::ClientBuilder| {
-            // With HTTP/1.1 an abandoned request closes its connection, so a dead one is never used again.
-            let client = client.http1_only().connect_timeout(Duration::from_secs(10)).build()?;
-            let bot = Bot::with_client(settings.token.expose(), client);
-            reqwest::Result::Ok(settings.api_url.iter().cloned().fold(bot, Bot::set_api_url))
-        };
-        // A send on a connection that died while idle would have an unknown outcome, so none is kept for long.
-        let sending = reqwest::Client::builder().pool_idle_timeout(Duration::from_secs(5));
         Ok(Self {
+            link: Link::load(db, ChannelName::Telegram, settings.owner.clone(), &[&settings.token], RETRY_WAIT).await?,
+            settings: settings.clone(),
             bot_id: bot_id(&settings.token).unwrap_or_default(),
-            poller: bot(reqwest::Client::builder())?,
-            sender: bot(sending.timeout(Duration::from_secs(30)))?,
-            owner: Owner::load(&db, ChannelName::Telegram, settings.owner.clone()).await?,
-            health: Mutex::default(),
-            db,
+            poller: settings.bot(http::client())?,
+            sender: settings.bot(http::client().timeout(http::CALL_LIMIT))?,
+            offset: Mutex::default(),
         })
     }
+}
 
-    fn health_mut(&self) -> MutexGuard<'_, Health> {
-        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+#[async_trait]
+impl Platform for Telegram {
+    fn link(&self) -> &Link {
+        &self.link
+    }
+
+    async fn listen(&self) -> Result<Infallible, Trouble> {
+        tokio::try_join!(self.poll_for_ever(), self.learn_name()).map(|(never, ())| never)
+    }
+
+    async fn fetch(&self, source: &str) -> Result<reqwest::Response, Trouble> {
+        let path = self.sender.get_file(FileId(source.into())).await?.path;
+        let mut url = self.poller.api_url();
+        url.set_path(&format!("{}/file/bot{}/{path}", url.path().trim_end_matches('/'), self.poller.token()));
+        http::successful(self.poller.client().get(url).send().await?)
     }
 }
 
 #[async_trait]
 impl Channel for Telegram {
     fn health(&self) -> Health {
-        let health = self.health_mut().clone();
-        let code = self.owner.pairing_code();
-        let link = health.identity.as_ref().zip(code).map(|(name, code)| format!("https://t.me/{name}?start={code}"));
-        Health { pairing_code: code.map(Into::into), pairing_link: link, ..health }
+        let health = self.link.health();
+        let known = health.identity.as_ref().zip(health.pairing_code.as_ref());
+        Health { pairing_link: known.map(|(name, code)| format!("https://t.me/{name}?start={code}")), ..health }
     }
 
     fn owner_route(&self) -> Option<Route> {
         // A private chat has its user's id.
-        self.owner.id().map(|owner| Route::new(ChannelName::Telegram, &owner.0))
+        self.link.owner.id().map(|owner| Route::new(ChannelName::Telegram, &owner.0))
     }
 
     fn split(&self, text: &str, format: Format) -> Vec<Part> {
         Document::new(text, format).parts::<Html>()
     }
 
+    fn largest_file(&self) -> u64 {
+        LARGEST_UPLOAD
+    }
+
     async fn send(&self, sending: &Sending) -> Result<Receipt, SendError> {
-        send::part(&self.sender, self.db.blobs(), sending).await
+        let Part::File(file) = &sending.part else { return send::text(&self.sender, sending).await };
+        let uploader = self.settings.bot(http::client().timeout(http::UPLOAD_LIMIT)).map_err(Trouble::from)?;
+        send::file(&uploader, &sending.route, file, self.link.db.blobs()).await
     }
 
     async fn edit(&self, platform_id: &str, sending: &Sending) -> Result<(), SendError> {

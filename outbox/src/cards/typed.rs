@@ -52,6 +52,11 @@ pub(crate) async fn read(conn: &mut Conn, input: InputId, message: &OwnerMessage
         let answer = addressed(&card, text);
         return Ok(answering(card, answer));
     }
+    // Where a reply opens a thread, as on Slack.
+    if let Some(card) = deliveries::card_heading(conn, &message.route).await? {
+        let answer = addressed(&card, text);
+        return Ok(answering(card, answer));
+    }
     let Some(card) = newest_before(conn, input, message).await? else { return Ok(None) };
     let answer = bare(&card, text);
     Ok(answering(card, answer))

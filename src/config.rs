@@ -19,6 +19,7 @@ pub struct Config {
     pub server: nightjar_web::Settings,
     pub model: Option<nightjar_model::Settings>,
     pub models: BTreeMap<String, nightjar_model::Settings>,
+    pub limits: nightjar_agent::spend::Limits,
     pub channels: nightjar_channels::Settings,
     pub speech: Option<nightjar_channels::speech::Settings>,
     pub approvals: nightjar_agent::gate::Settings,
@@ -33,6 +34,8 @@ pub enum ConfigError {
     Unwritable(io::Error),
     #[error("config.toml, {0}")]
     Mistake(Mistake),
+    #[error("config.toml: {0}")]
+    Models(nightjar_model::ModelsError),
 }
 
 /// It never holds a value from the file, because any value may be a misplaced secret.
@@ -56,8 +59,10 @@ impl Config {
             ConfigError::Mistake(Mistake::new(source, error.span(), error.message(), key))
         };
         let document = toml::Deserializer::parse(source).map_err(|error| mistake(&error, None))?;
-        serde_path_to_error::deserialize(document)
-            .map_err(|error| mistake(error.inner(), Some(error.path().to_string())))
+        let config: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| mistake(error.inner(), Some(error.path().to_string())))?;
+        nightjar_model::Models::check(config.model.as_ref(), &config.models).map_err(ConfigError::Models)?;
+        Ok(config)
     }
 
     /// The configured zone, or else the system's.

@@ -65,38 +65,43 @@ impl Host {
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let (platforms, speech) = (Platforms::new(&db, &channels, &tasks, &stop), Speech::default());
         speech.configure(config.speech.clone());
+        let (limits, memory) = (Live::new(config.limits), nightjar_bot::memory::Memory::new(db.clone(), &home));
         let live = reload::Parts {
             platforms: platforms.clone(),
             speech: speech.clone(),
             db: db.clone(),
             hooks: hooks.clone(),
             models: models.clone(),
+            limits: limits.clone(),
             approvals: approvals.clone(),
             default_channel: default_channel.clone(),
         };
         let reloader = Reloader::new(home.clone(), db.clone(), live, config.clone());
+        let settings = nightjar_agent::Settings { zone: scheduler.zone(), approvals, limits };
         let bot = Bot::new(nightjar_bot::Parts {
             db: db.clone(),
             clock,
             models,
+            memory: memory.clone(),
+            agent_settings: settings.clone(),
             channels: channels.clone(),
             default_channel,
             more_tools,
         });
         let bot: Arc<dyn Role> = Arc::new(bot);
         let roles = [(SessionKind::Bot, bot.clone())];
-        let settings = nightjar_agent::Settings { zone: scheduler.zone(), approvals };
-        let agent = Agent::recover(db.clone(), roles.into(), settings).await?;
+        let agent = Agent::recover(db.clone(), roles.into(), settings.clone()).await?;
 
         // Before the outbox, which takes a channel that it cannot find for one that has been removed.
         platforms.configure(&config.channels).await?;
         tasks.spawn(platforms.download(home.clone(), speech));
         tasks.spawn(nightjar_outbox::run(db.clone(), channels.clone(), stop.clone()));
         tasks.spawn(agent.run(stop.clone()));
+        tasks.spawn(nightjar_store::history::keep_up(db.clone(), stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
         tasks.spawn(scheduler.run(Arc::new(crate::checks::Checks), stop.clone()));
         let door = Arc::new(Door::new(&config.server, access.url.clone(), access.token.clone()));
-        let web = nightjar_web::App { db: db.clone(), channels: channels.clone(), hooks, door, stop: stop.clone() };
+        let web = nightjar_web::App { db: db.clone(), channels: channels.clone(), hooks, door, memory, agent_settings: settings, stop: stop.clone() };
         tasks.spawn(nightjar_web::serve(listeners, web.clone()));
         Ok(Self { db, channels, access, reloader, web, home, tasks, stop, _lock: lock })
     }

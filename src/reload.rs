@@ -30,6 +30,7 @@ pub(crate) struct Parts {
     pub models: Models,
     pub platforms: Platforms,
     pub speech: Speech,
+    pub limits: Live<nightjar_agent::spend::Limits>,
     pub approvals: Live<gate::Settings>,
     pub default_channel: Live<Option<ChannelName>>,
 }
@@ -52,6 +53,9 @@ impl Parts {
         running.speech.clone_from(&new.speech);
         self.hooks.configure(new.hooks.clone());
         running.hooks.clone_from(&new.hooks);
+        self.limits.set(new.limits);
+        running.limits = new.limits;
+        self.db.announce(nightjar_agent::spend::LIMITS_CHANGED);
         self.approvals.set(new.approvals.clone());
         running.approvals.clone_from(&new.approvals);
         self.default_channel.set(new.default_channel);

@@ -1,8 +1,8 @@
-//! Asking the model, waiting while it is down, and what its reply does to the Run.
+//! What the model's reply does to the Run, and waiting while it is down.
 
 use std::{mem, time::Duration};
 
-use nightjar_model::{ModelError, Request, ToolChoice};
+use nightjar_model::ModelError;
 use nightjar_store::{
     Backoff, Result, inbox,
     transcript::{Entry, Reply},
@@ -13,7 +13,6 @@ use crate::{
     Bound, Outage, Outcome, inputs,
     runner::Runner,
     runs::{Reminded, Verdict},
-    spend::{Charge, Purpose},
 };
 
 const RETRY: Backoff = Backoff::up_to(Duration::from_secs(60));
@@ -27,42 +26,18 @@ pub(crate) enum Answer {
     Reply(Reply),
     Down(Outage),
     Never(Outcome),
+    /// The model was not asked, and the Run may have changed meanwhile.
+    NotYet,
+}
+
+/// The outage is more than a blip: worth a fallback, or else a notice.
+pub(crate) fn is_lasting(error: &ModelError, failures: u32) -> bool {
+    matches!(error, ModelError::Down { cause, .. } if cause.needs_owner())
+        || failures >= FAILURES_BEFORE_NOTICE
+        || error.retry_after() > RETRY.after(4)
 }
 
 impl Runner<'_> {
-    pub async fn ask(&mut self) -> Answer {
-        let just_reminded = matches!(self.run.progress.reminded, Reminded::JustNow(_));
-        let request = Request {
-            tools: self.setup.tools.specs(),
-            instructions: &self.setup.instructions,
-            transcript: self.context.records(),
-            blobs: Some(self.agent.db.blobs()),
-            choice: self
-                .setup
-                .reminder
-                .filter(|_| just_reminded)
-                .map_or(ToolChoice::Free, |r| ToolChoice::Forced(r.forced_tool)),
-            ..Request::default()
-        };
-        let asking = async {
-            let (model, began) = (self.role.model(&self.session)?, self.agent.db.clock().now());
-            let answer = model.complete(request).await?;
-            Ok((Charge::new(Purpose::Reply, &model, request, &answer, began), answer.reply))
-        };
-        match self.timed(asking).await {
-            Some((Ok((charge, reply)), millis)) => {
-                self.context.charge = Some(charge);
-                self.run.progress.worked_ms += millis;
-                Answer::Reply(reply)
-            }
-            Some((Err(ModelError::Rejected(why) | ModelError::Unfit(_, why)), _)) => {
-                Answer::Never(Outcome::Rejected(why))
-            }
-            Some((Err(error), _)) => Answer::Down(Outage { since: self.context.last_reply_id(), error }),
-            None => Answer::Never(Outcome::Bound(Bound::Time)),
-        }
-    }
-
     pub async fn take_reply(&mut self, reply: Reply) -> Result<()> {
         let progress = &mut self.run.progress;
         progress.model_calls += 1;
@@ -105,15 +80,14 @@ impl Runner<'_> {
 
     /// Waits until the model is worth asking again: after a backoff, or sooner if the owner writes.
     pub async fn wait_out(&mut self, outage: Outage, failures: u32) -> Result<()> {
-        let ModelError::Down { cause, retry_after, .. } = outage.error else { return Ok(()) };
         tracing::warn!(session = %self.session.id, error = %outage.error, "model");
         let db = &self.agent.db;
         let mut arrivals = db.watch(inbox::CHANGED);
         let waiting = inbox::waiting(&mut *db.read().await?, self.session.id).await?;
         let newest = waiting.last().map(|input| input.id).unwrap_or_default();
         let now = db.clock().now();
-        let (earliest, latest) = (now + retry_after.unwrap_or_default(), now + RETRY.after(failures));
-        if cause.needs_owner() || failures >= FAILURES_BEFORE_NOTICE || earliest > now + RETRY.after(4) {
+        let (earliest, latest) = (now + outage.error.retry_after(), now + RETRY.after(failures));
+        if is_lasting(&outage.error, failures) {
             let mut tx = db.write().await?;
             self.role.model_down(&mut tx, &self.run, &outage).await?;
             tx.commit().await?;

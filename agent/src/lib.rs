@@ -1,8 +1,10 @@
 //! The Run loop for any Session. What differs between Sessions is handed to it as a [`Role`].
 
 mod ask;
+mod attempt;
 mod calls;
 mod catalog;
+mod compaction;
 mod context;
 pub mod gate;
 mod inputs;
@@ -12,6 +14,7 @@ mod runner;
 pub mod runs;
 pub mod spend;
 mod tool;
+mod vision;
 
 use std::{
     collections::HashMap,
@@ -28,7 +31,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use ask::RETRY_WAIT;
 pub use catalog::Toolbox;
+pub use compaction::{COMPACTION_WAIT, Policy};
 use context::Context;
+pub use context::history_changed;
 pub use role::{Bounds, Outage, Reminder, Role, Setup, Steering};
 pub use runs::{Bound, Outcome, Run};
 pub use tool::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult};
@@ -37,6 +42,7 @@ pub use tool::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult};
 pub struct Settings {
     pub zone: nightjar_store::Live<Tz>,
     pub approvals: nightjar_store::Live<gate::Settings>,
+    pub limits: nightjar_store::Live<spend::Limits>,
 }
 
 pub struct Agent {
@@ -45,6 +51,8 @@ pub struct Agent {
     settings: Settings,
     /// Kept between the Bot's Runs, so that a reply does not begin by reading the transcript.
     bot_context: Mutex<Context>,
+    /// Set after each of the Bot's Runs.
+    compaction: tokio::sync::watch::Sender<Option<compaction::Due>>,
 }
 
 impl Agent {
@@ -53,12 +61,14 @@ impl Agent {
         let mut tx = db.write().await?;
         runs::count_deaths(&mut tx, None).await?;
         tx.commit().await?;
-        Ok(Self { db, roles, settings, bot_context: Mutex::default() })
+        Ok(Self { db, roles, settings, bot_context: Mutex::default(), compaction: Default::default() })
     }
 
     /// Runs every Session that has something to do, until `stop`.
     pub async fn run(self, stop: CancellationToken) {
-        tasks::supervise(self.db.clone(), Arc::new(self), stop).await;
+        let agent = Arc::new(self);
+        let compacting = stop.run_until_cancelled(agent.compact_when_due(&*agent.roles[&SessionKind::Bot]));
+        tokio::join!(tasks::supervise(agent.db.clone(), agent.clone(), stop.clone()), compacting);
     }
 }
 

@@ -10,7 +10,8 @@ use crate::{Outcome, Run, Toolbox, spend::Budget};
 
 #[async_trait]
 pub trait Role: Send + Sync {
-    /// Asked when a Run begins or is resumed.
+    /// Asked when a Run begins or is resumed. It gives the instructions and tools as they are now: the Session keeps
+    /// those that it has until its next compaction, and is told in a note which lines and tools have changed.
     async fn setup(&self, session: &Session) -> Result<Setup>;
 
     /// Asked before each attempt.
@@ -18,6 +19,11 @@ pub trait Role: Send + Sync {
 
     /// For a Run whose input has no route.
     async fn default_route(&self, conn: &mut Conn) -> Result<Route>;
+
+    /// What must outlive a compaction whatever its summary says, in paragraphs. Open cards are added to it.
+    async fn carry_over(&self, _conn: &mut Conn, _session: &Session) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// Runs beside the model and the tools, and is dropped when they finish.
     async fn show_working(&self, _run: &Run) {}

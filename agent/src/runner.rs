@@ -58,6 +58,8 @@ async fn one_run(agent: &Agent, id: SessionId) -> Result<()> {
         (None, None) => return Ok(()),
     };
     let mut runner = Runner { agent, role, session, setup, run, context };
+    runner.note_changes(&mut tx).await?;
+    runner.heed_retry(&mut tx).await?;
     if runner.run.deaths >= DEATHS_BEFORE_SET_ASIDE {
         runner.end(&mut tx, Outcome::SetAside).await?;
     } else if let Some(first) = first {
@@ -68,6 +70,9 @@ async fn one_run(agent: &Agent, id: SessionId) -> Result<()> {
     runner.commit(tx).await?;
     runner.drive().await?;
     if id == SessionId::BOT {
+        let model = role.model(&runner.session).ok();
+        let due = model.and_then(|model| runner.context.compaction_due(model.settings(), agent.db.clock().now()));
+        agent.compaction.send_replace(due);
         *cached() = runner.context;
     }
     Ok(())
@@ -103,7 +108,8 @@ impl Runner<'_> {
                 self.make_calls(None).await?;
                 continue;
             }
-            match self.ask().await {
+            match self.ask(failures).await? {
+                Answer::NotYet => {}
                 Answer::Reply(reply) => {
                     failures = 0;
                     self.take_reply(reply).await?;

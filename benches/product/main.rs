@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a benchmark, a panic is the report")]
 
 mod cards;
+mod history;
 mod measure;
+mod month;
 mod schedules;
 
 use futures_util::future::LocalBoxFuture;
@@ -13,6 +15,8 @@ type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("cards", || Box::pin(cards::run())),
+    ("history", || Box::pin(history::run())),
+    ("month", || Box::pin(month::run())),
     ("schedules", || Box::pin(schedules::run())),
 ];
 

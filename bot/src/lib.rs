@@ -2,9 +2,13 @@
 
 mod approvals;
 mod ask_user;
+mod carry_over;
+mod history_search;
+pub mod memory;
 mod owed;
 pub mod schedules;
 mod send_user;
+mod usage;
 
 use std::{sync::Arc, time::Duration};
 
@@ -35,6 +39,8 @@ pub struct Parts {
     pub db: Db,
     pub clock: Clock,
     pub models: Models,
+    pub memory: memory::Memory,
+    pub agent_settings: nightjar_agent::Settings,
     pub channels: Channels,
     pub default_channel: nightjar_store::Live<Option<ChannelName>>,
     /// Found on demand, beside the Bot's own.
@@ -52,6 +58,9 @@ impl Bot {
             vec![Arc::new(send_user::SendUser { channels: parts.channels.clone() }), Arc::new(ask_user::AskUser)];
         listed.push(Arc::new(schedules::ScheduledTask { db: parts.db.clone(), channels: parts.channels.clone() }));
         let mut on_demand: Vec<Arc<dyn Tool>> = vec![Arc::new(approvals::Approvals)];
+        listed.push(Arc::new(memory::MemoryTool(parts.memory.clone())));
+        on_demand.push(Arc::new(history_search::HistorySearch(parts.db.clone())));
+        on_demand.push(Arc::new(usage::Usage { db: parts.db.clone(), settings: parts.agent_settings.clone() }));
         on_demand.extend(parts.more_tools.iter().cloned());
         let setup = Setup {
             instructions: include_str!("instructions.md").into(),
@@ -67,7 +76,8 @@ impl Bot {
 #[async_trait]
 impl Role for Bot {
     async fn setup(&self, _: &Session) -> Result<Setup> {
-        Ok(self.setup.clone())
+        let instructions = format!("{}{}", self.setup.instructions, self.parts.memory.instructions());
+        Ok(Setup { instructions: instructions.into(), ..self.setup.clone() })
     }
 
     fn model(&self, _: &Session) -> Result<Arc<Model>, ModelError> {
@@ -80,6 +90,10 @@ impl Role for Bot {
             return Ok(route);
         }
         Ok(inbox::last_owner_route(conn).await?.unwrap_or_else(|| channels.route_other_than(ChannelName::App)))
+    }
+
+    async fn carry_over(&self, conn: &mut Conn, _: &Session) -> Result<Vec<String>> {
+        carry_over::all(conn).await
     }
 
     async fn show_working(&self, run: &Run) {

@@ -65,6 +65,11 @@ impl Cause {
 }
 
 impl ModelError {
+    /// How long the provider has asked to be left alone.
+    pub fn retry_after(&self) -> Duration {
+        if let Self::Down { retry_after: Some(delay), .. } = self { *delay } else { Duration::ZERO }
+    }
+
     pub(crate) fn down(cause: Cause, detail: impl Into<String>) -> Self {
         Self::Down { cause, detail: detail.into(), retry_after: None }
     }

@@ -4,10 +4,12 @@ mod approvals;
 mod chat;
 mod client;
 mod devices;
+mod memory;
 mod schedules;
 mod serve;
 mod status;
 mod terminal;
+mod usage;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -54,6 +56,17 @@ enum Command {
     /// List and manage schedules
     #[command(subcommand)]
     Schedules(schedules::Schedules),
+    /// Show what the model has cost
+    Usage(usage::Usage),
+    /// Show and undo changes to the Bot's memory files
+    #[command(subcommand)]
+    Memory(memory::Memory),
+    /// Remove a piece of text, such as a pasted password, from everything that the Host keeps
+    Forget {
+        /// The text, or - to read it from standard input and keep it out of the shell's history
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
     /// List and answer approval cards
     #[command(subcommand)]
     Approvals(approvals::Approvals),
@@ -99,6 +112,9 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
         Command::Devices(command) => command.run(client()?).await?,
         Command::Status(output) => status::show(client()?, output).await?,
         Command::Schedules(command) => command.run(client()?).await?,
+        Command::Usage(command) => command.run(client()?).await?,
+        Command::Memory(command) => command.run(client()?).await?,
+        Command::Forget { text } => memory::forget(client()?, text).await?,
         Command::Approvals(command) => command.run(client()?).await?,
         Command::Grants(command) => command.run(client()?).await?,
         Command::Audit { limit, output } => approvals::audit(client()?, limit, output).await?,

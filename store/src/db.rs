@@ -77,6 +77,15 @@ impl Db {
         self.sender(topic).send_replace(());
     }
 
+    /// Rewrites the file and empties the log, so that nothing deleted is left in either. `false` means that a reader
+    /// kept the log from being emptied.
+    pub async fn purge(&self) -> Result<bool> {
+        let mut conn = self.0.writer.acquire().await?;
+        sqlx::query("VACUUM").execute(&mut *conn).await?;
+        let busy: bool = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut *conn).await?;
+        Ok(!busy)
+    }
+
     pub async fn close(&self) {
         // The writer goes last: only it can fold the write-ahead log into the database file.
         self.0.readers.close().await;

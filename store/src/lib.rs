@@ -6,6 +6,7 @@ mod clock;
 mod column;
 mod db;
 mod error;
+pub mod history;
 mod home;
 mod ids;
 pub mod images;

@@ -5,6 +5,8 @@
 pub mod browser;
 mod host;
 pub mod model;
+pub mod month;
+mod past;
 mod server;
 pub mod telegram;
 mod tools;

@@ -15,10 +15,12 @@ mod listen;
 pub mod markdown;
 mod pages;
 mod runs;
+pub mod memory;
 pub mod schedules;
 mod settings;
 pub mod sign_in;
 pub mod status;
+mod usage;
 
 use std::sync::Arc;
 
@@ -45,6 +47,8 @@ pub struct App {
     pub channels: Channels,
     pub hooks: hooks::Hooks,
     pub door: Arc<Door>,
+    pub memory: nightjar_bot::memory::Memory,
+    pub agent_settings: nightjar_agent::Settings,
     pub stop: CancellationToken,
 }
 
@@ -77,6 +81,12 @@ pub fn router(app: App) -> Router {
         .route("/schedules", get(schedules::list))
         .route("/schedules/{id}", post(schedules::change))
         .route("/schedules/{id}/history", get(schedules::history))
+        .route("/usage", get(usage::get))
+        .route("/memory/files", get(memory::files))
+        .route("/memory/files/{*file}", get(memory::read).put(memory::save))
+        .route("/memory/changes", get(memory::changes))
+        .route("/memory/changes/{id}/undo", post(memory::undo))
+        .route("/forget", post(memory::forget))
         .fallback(error::not_found);
     let for_browsers = pages::routes()
         .nest("/api", api)

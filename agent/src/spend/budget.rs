@@ -66,7 +66,9 @@ pub struct Budget {
 
 fn amount<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
     match Option::<f64>::deserialize(deserializer)? {
-        Some(dollars) if dollars.is_nan() || dollars < 0.0 => Err(serde::de::Error::custom("expected zero or more")),
+        Some(dollars) if !dollars.is_finite() || dollars < 0.0 => {
+            Err(serde::de::Error::custom("expected zero or more"))
+        }
         dollars => Ok(dollars),
     }
 }
@@ -76,6 +78,15 @@ impl Budget {
 
     pub const fn dollars(dollars: f64) -> Self {
         Self { dollars: Some(dollars), tokens: None }
+    }
+
+    /// Each raise adds as much again, and at least a dollar's worth.
+    pub(super) fn raised(self, times: u32) -> Self {
+        let more = |tokens: u64| tokens.max(UNPRICED_TOKENS_PER_DOLLAR as u64).saturating_mul(times.into());
+        Self {
+            dollars: self.dollars.map(|dollars| dollars + dollars.max(1.0) * f64::from(times)),
+            tokens: self.tokens.map(|tokens| tokens.saturating_add(more(tokens))),
+        }
     }
 
     pub fn is_reached(&self, spent: &Spent) -> bool {

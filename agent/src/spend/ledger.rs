@@ -1,17 +1,14 @@
 //! One row for each model call.
 
-use chrono::Offset;
-use chrono_tz::Tz;
-use nightjar_model::{Completion, Model, Request, Usage};
-use nightjar_store::{Conn, Result, RunId, SessionId, Timestamp, Tx, inbox::Origin};
-use serde::{Deserialize, Serialize};
+use nightjar_model::{Completion, Model, ModelError, Request, Usage};
+use nightjar_store::{Conn, Db, Result, RunId, SessionId, Timestamp, Tx, inbox::Origin};
 use sqlx::{QueryBuilder, Sqlite};
 
 use super::Spent;
-use crate::Run;
+use crate::{Run, context::reply_tokens};
 
-const MOST_LINES: u32 = 1000;
-const SUMS: &str = "count(*) AS calls, coalesce(sum(input), 0) AS input, coalesce(sum(cache_read), 0) AS cache_read,
+pub(super) const SUMS: &str =
+    "count(*) AS calls, coalesce(sum(input), 0) AS input, coalesce(sum(cache_read), 0) AS cache_read,
     coalesce(sum(cache_write), 0) AS cache_write, coalesce(sum(output), 0) AS output, sum(dollars) AS dollars,
     coalesce(sum(iif(dollars IS NULL, input + cache_write + output + cache_read / 10, 0)), 0) AS unpriced_tokens";
 
@@ -19,30 +16,37 @@ const SUMS: &str = "count(*) AS calls, coalesce(sum(input), 0) AS input, coalesc
 #[sqlx(rename_all = "snake_case")]
 pub(crate) enum Purpose {
     Reply,
+    Compaction,
+    Vision,
 }
 
 /// A call that is yet to be recorded, in the transaction that takes its answer.
 pub(crate) struct Charge {
     purpose: Purpose,
     model: String,
-    started_at: Timestamp,
+    pub started_at: Timestamp,
     usage: Usage,
     dollars: Option<f64>,
 }
 
-impl Charge {
-    pub fn new(
-        purpose: Purpose,
-        model: &Model,
-        request: Request<'_>,
-        answer: &Completion,
-        started_at: Timestamp,
-    ) -> Self {
-        let (settings, usage) = (model.settings(), answer.usage);
-        let dollars = answer.billed.or(settings.price.map(|price| price.dollars(usage, request.cache(settings))));
-        Self { purpose, model: settings.name.clone(), started_at, usage, dollars }
-    }
+/// Every model call is made here, so that none goes without its charge. `size` is the estimate of the request.
+pub(crate) async fn call(
+    db: &Db,
+    purpose: Purpose,
+    model: &Model,
+    request: Request<'_>,
+    size: u32,
+) -> Result<(Completion, Charge), ModelError> {
+    let (settings, started_at) = (model.settings(), db.clock().now());
+    let answer = model.complete(request).await?;
+    // A server that counts nothing must not slip past the caps.
+    let estimate = || Usage { input: size, output: reply_tokens(&answer.reply), ..Usage::default() };
+    let usage = Some(answer.usage).filter(|usage| usage.prompt() > 0).unwrap_or_else(estimate);
+    let dollars = answer.billed.or(settings.price.map(|price| price.dollars(usage, request.cache(settings))));
+    Ok((answer, Charge { purpose, model: settings.name.clone(), started_at, usage, dollars }))
+}
 
+impl Charge {
     pub async fn record(self, tx: &mut Tx, session: SessionId, run: Option<&Run>) -> Result<()> {
         sqlx::query(
             "INSERT INTO model_calls (session_id, run_id, origin, origin_id, attended, purpose, model, started_at,
@@ -93,41 +97,14 @@ pub async fn spent(conn: &mut Conn, of: Of) -> Result<Spent> {
     Ok(query.build_query_as().fetch_one(conn).await?)
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Grouping {
-    #[default]
-    Day,
-    Model,
-    /// The owner, each schedule, each worker, and compaction.
-    Source,
-    Run,
+/// When the last call that a Session's Run made began.
+pub(crate) async fn last_reply_at(conn: &mut Conn, session: SessionId) -> Result<Option<Timestamp>> {
+    let sql = "SELECT started_at FROM model_calls WHERE session_id = ? ORDER BY run_id DESC, id DESC LIMIT 1";
+    Ok(sqlx::query_scalar(sql).bind(session).fetch_optional(conn).await?)
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
-pub struct Line {
-    pub name: String,
-    #[serde(flatten)]
-    #[sqlx(flatten)]
-    pub spent: Spent,
-}
-
-/// What was spent since a time, the most recently used first. Days keep the offset that `zone` had then.
-pub async fn report(conn: &mut Conn, since: Timestamp, by: Grouping, zone: Tz) -> Result<Vec<Line>> {
-    let offset = since.utc().with_timezone(&zone).offset().fix().local_minus_utc();
-    let source = "CASE WHEN session_id != 1 THEN 'worker ' || session_id
-                       WHEN run_id IS NULL THEN purpose
-                       WHEN origin IN ('schedule', 'webhook') THEN concat_ws(' ', origin, origin_id)
-                       WHEN origin = 'worker' THEN 'reports of workers'
-                       WHEN attended THEN 'owner' ELSE origin END";
-    let name = match by {
-        Grouping::Day => format!("date(started_at / 1000 + {offset}, 'unixepoch')"),
-        Grouping::Model => "model".into(),
-        Grouping::Source => source.into(),
-        Grouping::Run => format!("concat_ws(', ', 'Run ' || run_id, {source})"),
-    };
-    let mut query =
-        QueryBuilder::<Sqlite>::new(format!("SELECT {name} AS name, {SUMS} FROM model_calls WHERE started_at >= "));
-    query.push_bind(since).push(" GROUP BY name ORDER BY max(id) DESC LIMIT ").push_bind(MOST_LINES);
-    Ok(query.build_query_as().fetch_all(conn).await?)
+/// The id of a model's last answer, or zero.
+pub(crate) async fn last_call_to(conn: &mut Conn, model: &str) -> Result<i64> {
+    let sql = "SELECT id FROM model_calls WHERE model = ? ORDER BY id DESC LIMIT 1";
+    Ok(sqlx::query_scalar(sql).bind(model).fetch_optional(conn).await?.unwrap_or(0))
 }

@@ -1,8 +1,12 @@
 //! What model calls have cost, and the limits on it.
 
 mod budget;
+mod cap;
 mod ledger;
+mod report;
 
 pub use budget::{Budget, Spent};
-pub(crate) use ledger::{Charge, Purpose};
-pub use ledger::{Grouping, Line, Of, report, spent};
+pub use cap::{CAP_WAIT, LIMITS_CHANGED, Limits};
+pub(crate) use ledger::{Charge, Purpose, call, last_call_to, last_reply_at};
+pub use ledger::{Of, spent};
+pub use report::{Grouping, Line, Query, Report, report};

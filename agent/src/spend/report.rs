@@ -1,0 +1,111 @@
+//! Spending as the owner and the Bot are shown it.
+
+use std::fmt;
+
+use chrono::{Days, NaiveDate, NaiveTime, TimeDelta, TimeZone};
+use chrono_tz::Tz;
+use nightjar_store::{Db, Result, Timestamp};
+use serde::{Deserialize, Serialize};
+use sqlx::{QueryBuilder, Sqlite};
+
+use super::{Limits, Of, Spent, ledger::SUMS, spent};
+use crate::Settings;
+
+const MOST_DAYS: u16 = 366;
+const MOST_LINES: u32 = 400;
+const SOURCE: &str = "CASE WHEN session_id != 1 THEN 'worker ' || session_id
+                           WHEN purpose = 'compaction' THEN purpose
+                           WHEN origin IN ('schedule', 'webhook') THEN concat_ws(' ', origin, origin_id)
+                           WHEN origin = 'worker' THEN 'reports of workers'
+                           WHEN attended THEN 'owner' ELSE origin END";
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    /// The owner's days, today being the last.
+    pub days: u16,
+    pub by: Grouping,
+}
+
+impl Default for Query {
+    fn default() -> Self {
+        Self { days: 30, by: Grouping::Day }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grouping {
+    Day,
+    Model,
+    /// The owner, each schedule, each worker, and compaction.
+    Source,
+    Run,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub days: u16,
+    /// The most recent first.
+    pub lines: Vec<Line>,
+    pub total: Spent,
+    pub unattended_today: Spent,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+pub struct Line {
+    pub name: String,
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub spent: Spent,
+}
+
+pub(super) fn date(time: Timestamp, zone: Tz) -> NaiveDate {
+    time.utc().with_timezone(&zone).date_naive()
+}
+
+/// In some zones, summer time skips midnight.
+pub(super) fn start_of(day: NaiveDate, zone: Tz) -> Timestamp {
+    let at = |hour| zone.from_local_datetime(&(day.and_time(NaiveTime::MIN) + TimeDelta::hours(hour))).earliest();
+    (0..=24).find_map(at).map(Into::into).unwrap_or_default()
+}
+
+pub async fn report(db: &Db, settings: &Settings, Query { days, by }: Query) -> Result<Report> {
+    let (mut conn, zone, days) = (db.read().await?, *settings.zone.get(), days.clamp(1, MOST_DAYS));
+    let today = date(db.clock().now(), zone);
+    let dates = (0..days).map(|back| today - Days::new(back.into()));
+    let starts: Vec<_> = dates.map(|day| (day, start_of(day, zone))).collect();
+    let since = starts.last().map(|(_, start)| *start).unwrap_or_default();
+    let name = match by {
+        Grouping::Day => {
+            let cases: String =
+                starts.iter().map(|(day, start)| format!(" WHEN started_at >= {} THEN '{day}'", start.0)).collect();
+            format!("CASE{cases} END")
+        }
+        Grouping::Model => "model".into(),
+        Grouping::Source => SOURCE.into(),
+        Grouping::Run => format!("concat_ws(', ', 'Run ' || run_id, {SOURCE})"),
+    };
+    let mut query =
+        QueryBuilder::<Sqlite>::new(format!("SELECT {name} AS name, {SUMS} FROM model_calls WHERE started_at >= "));
+    query.push_bind(since).push(" GROUP BY name ORDER BY max(id) DESC LIMIT ").push_bind(MOST_LINES);
+    Ok(Report {
+        days,
+        lines: query.build_query_as().fetch_all(&mut *conn).await?,
+        total: spent(&mut conn, Of::Since(since)).await?,
+        unattended_today: spent(&mut conn, Of::UnattendedSince(start_of(today, zone))).await?,
+        limits: *settings.limits.get(),
+    })
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lines.iter().try_for_each(|line| writeln!(f, "{}: {}", line.name, line.spent))?;
+        match self.days {
+            1 => writeln!(f, "Today: {}", self.total)?,
+            days => writeln!(f, "The last {days} days: {}", self.total)?,
+        }
+        write!(f, "Unattended work today: {}. {}", self.unattended_today.cost(), self.limits)
+    }
+}

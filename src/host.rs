@@ -101,7 +101,15 @@ impl Host {
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
         tasks.spawn(scheduler.run(Arc::new(crate::checks::Checks), stop.clone()));
         let door = Arc::new(Door::new(&config.server, access.url.clone(), access.token.clone()));
-        let web = nightjar_web::App { db: db.clone(), channels: channels.clone(), hooks, door, memory, agent_settings: settings, stop: stop.clone() };
+        let web = nightjar_web::App {
+            db: db.clone(),
+            channels: channels.clone(),
+            hooks,
+            door,
+            memory,
+            agent_settings: settings,
+            stop: stop.clone(),
+        };
         tasks.spawn(nightjar_web::serve(listeners, web.clone()));
         Ok(Self { db, channels, access, reloader, web, home, tasks, stop, _lock: lock })
     }

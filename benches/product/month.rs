@@ -16,7 +16,7 @@ pub async fn run() {
         ("GPT-6.1 Sol, the default", openai("")),
         ("at 160,000 only", openai("compact_at = 160000").never_when_idle()),
     ];
-    println!("| Policy | Light | Bursty | Heavy |\n|---|---|---|---|");
+    println!("| Policy | Light | Bursty | Rapid | Heavy |\n|---|---|---|---|---|");
     for (name, plan) in plans {
         let cells = USES.map(|usage| plan.month(usage)).map(|m| format!("${:.2} ({:.0})", m.dollars, m.turns_kept));
         println!("| {name} | {} |", cells.join(" | "));

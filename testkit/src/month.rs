@@ -18,11 +18,13 @@ pub enum Use {
     Light,
     /// On three days of the week, two sittings of 25 messages.
     Bursty,
+    /// As `Bursty`, but no pause in a sitting reaches five minutes: the best case for a short-lived cache.
+    Rapid,
     /// Each day 150 messages from morning to night, and a wake each hour.
     Heavy,
 }
 
-pub const USES: [Use; 3] = [Use::Light, Use::Bursty, Use::Heavy];
+pub const USES: [Use; 4] = [Use::Light, Use::Bursty, Use::Rapid, Use::Heavy];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Month {
@@ -82,14 +84,15 @@ impl Use {
         for day in 0..30 {
             let (sittings, messages, wakes) = match self {
                 Self::Light => (4, 2, 7..8),
-                Self::Bursty => (if day % 7 % 2 == 1 { 2 } else { 0 }, 25, 0..0),
+                Self::Bursty | Self::Rapid => (if day % 7 % 2 == 1 { 2 } else { 0 }, 25, 0..0),
                 Self::Heavy => (30, 5, 0..24),
             };
             times.extend(wakes.map(|hour| (day * 24 + hour) * HOUR));
             for _ in 0..sittings {
                 let mut time = (day * 24 + 8) * HOUR + random.below(14 * HOUR);
                 for _ in 0..messages {
-                    time += 30 + random.below(4 * MINUTE);
+                    let looks_away = !matches!(self, Self::Rapid) && random.below(5) == 0;
+                    time += 30 + random.below(if looks_away { 30 } else { 4 } * MINUTE);
                     times.push(time);
                 }
             }

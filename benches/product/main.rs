@@ -6,6 +6,7 @@ mod cards;
 mod history;
 mod measure;
 mod month;
+mod sandbox;
 mod schedules;
 
 use futures_util::future::LocalBoxFuture;
@@ -18,6 +19,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("history", || Box::pin(history::run())),
     ("month", || Box::pin(month::run())),
     ("schedules", || Box::pin(schedules::run())),
+    ("sandbox", || Box::pin(sandbox::run())),
 ];
 
 #[tokio::main]

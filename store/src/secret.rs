@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     fmt,
     path::PathBuf,
     sync::{PoisonError, RwLock},
@@ -15,6 +16,9 @@ const SHORTEST_REDACTED: usize = 12;
 
 /// Every secret that this process has seen. It is global because the log is.
 static KNOWN: RwLock<Vec<Secret>> = RwLock::new(Vec::new());
+
+/// The files that they were read from, which the sandbox keeps closed.
+static FILES: RwLock<BTreeSet<PathBuf>> = RwLock::new(BTreeSet::new());
 
 /// A key or token. In the configuration it is a string, `{ env = "NAME" }` or `{ file = "PATH" }`.
 #[derive(Clone)]
@@ -68,14 +72,22 @@ impl<'de> Deserialize<'de> for Secret {
             Source::Env { env } => {
                 std::env::var(env).map_err(|_| D::Error::custom("that environment variable is not set"))?
             }
-            Source::File { file } => crate::text::read(&file)
-                .map_err(|cause| D::Error::custom(format!("that file cannot be read: {cause}")))?,
+            Source::File { file } => {
+                let value = crate::text::read(&file)
+                    .map_err(|cause| D::Error::custom(format!("that file cannot be read: {cause}")))?;
+                FILES.write().unwrap_or_else(PoisonError::into_inner).insert(file);
+                value
+            }
         };
         if value.trim().contains(char::is_control) {
             return Err(D::Error::custom("a secret must be one line of text"));
         }
         Ok(Self::new(&value))
     }
+}
+
+pub fn files() -> BTreeSet<PathBuf> {
+    FILES.read().unwrap_or_else(PoisonError::into_inner).clone()
 }
 
 /// Replaces every known secret in `text`.

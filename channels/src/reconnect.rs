@@ -30,13 +30,14 @@ pub(crate) async fn keep_listening(platform: Arc<dyn Platform>, channels: Channe
     }
     loop {
         link.db.clock().sleep_until(link.retry_wait, next.not_before).await;
+        let began = link.db.clock().now();
         let trouble = match AssertUnwindSafe(platform.listen()).catch_unwind().await {
             Ok(Err(trouble)) => trouble,
             Err(_) => Trouble::Unanswered("its connection crashed".into()),
         };
         let now = link.db.clock().now();
         let was_steady = link.state().connected_since.take().is_some_and(|since| now.since(since) >= STEADY);
-        next = after(&trouble, if was_steady { 0 } else { next.failures + 1 }, now);
+        next = after(&trouble, if was_steady { 0 } else { next.failures + 1 }, began, now);
         match trouble {
             // Slack and Discord both ask for a new connection every few hours.
             Trouble::Closed if was_steady => {
@@ -53,11 +54,12 @@ pub(crate) async fn keep_listening(platform: Arc<dyn Platform>, channels: Channe
     }
 }
 
-fn after(trouble: &Trouble, failures: u32, now: Timestamp) -> Reconnect {
+/// The backoff is from start to start, so an attempt that hung has already done its waiting.
+fn after(trouble: &Trouble, failures: u32, began: Timestamp, now: Timestamp) -> Reconnect {
     let asked = if let Trouble::Limited(Some(delay)) = trouble { *delay } else { Duration::ZERO };
-    let delay = if failures == 0 { asked } else { RETRY.after(failures).max(asked) };
+    let not_before = (began + RETRY.after(failures)).max(now + asked);
     let needs_login = matches!(trouble, Trouble::Login(_));
-    Reconnect { failures, not_before: now + delay, needs_login, detail: trouble.to_string() }
+    Reconnect { failures, not_before, needs_login, detail: trouble.to_string() }
 }
 
 fn show(link: &Link, reconnect: &Reconnect) {

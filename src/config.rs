@@ -24,6 +24,8 @@ pub struct Config {
     pub speech: Option<nightjar_channels::speech::Settings>,
     pub approvals: nightjar_agent::gate::Settings,
     pub hooks: nightjar_web::hooks::Settings,
+    pub workers: nightjar_workers::Settings,
+    pub projects: nightjar_workers::Projects,
 }
 
 #[derive(Debug, thiserror::Error)]

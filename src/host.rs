@@ -66,11 +66,21 @@ impl Host {
         let (platforms, speech) = (Platforms::new(&db, &channels, &tasks, &stop), Speech::default());
         speech.configure(config.speech.clone());
         let (limits, memory) = (Live::new(config.limits), nightjar_bot::memory::Memory::new(db.clone(), &home));
+        let workers = nightjar_workers::Workers {
+            db: db.clone(),
+            home: home.clone(),
+            models: models.clone(),
+            settings: Live::new(config.workers.clone()),
+            projects: Live::new(config.projects.clone()),
+            more_tools: more_tools.clone(),
+            running: Default::default(),
+        };
         let live = reload::Parts {
             platforms: platforms.clone(),
             speech: speech.clone(),
             db: db.clone(),
             hooks: hooks.clone(),
+            workers: workers.clone(),
             models: models.clone(),
             limits: limits.clone(),
             approvals: approvals.clone(),
@@ -86,16 +96,18 @@ impl Host {
             agent_settings: settings.clone(),
             channels: channels.clone(),
             default_channel,
+            workers: workers.clone(),
             more_tools,
         });
         let bot: Arc<dyn Role> = Arc::new(bot);
         let roles = [(SessionKind::Bot, bot.clone())];
-        let agent = Agent::recover(db.clone(), roles.into(), settings.clone()).await?;
+        let agent = Arc::new(Agent::recover(db.clone(), roles.into(), settings.clone()).await?);
 
         // Before the outbox, which takes a channel that it cannot find for one that has been removed.
         platforms.configure(&config.channels).await?;
         tasks.spawn(platforms.download(home.clone(), speech));
         tasks.spawn(nightjar_outbox::run(db.clone(), channels.clone(), stop.clone()));
+        tasks.spawn(workers.clone().run(agent.clone(), stop.clone()));
         tasks.spawn(agent.run(stop.clone()));
         tasks.spawn(nightjar_store::history::keep_up(db.clone(), stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
@@ -106,6 +118,7 @@ impl Host {
             channels: channels.clone(),
             hooks,
             door,
+            workers,
             memory,
             agent_settings: settings,
             stop: stop.clone(),

@@ -31,6 +31,7 @@ pub(crate) struct Parts {
     pub platforms: Platforms,
     pub speech: Speech,
     pub limits: Live<nightjar_agent::spend::Limits>,
+    pub workers: nightjar_workers::Workers,
     pub approvals: Live<gate::Settings>,
     pub default_channel: Live<Option<ChannelName>>,
 }
@@ -56,6 +57,8 @@ impl Parts {
         self.limits.set(new.limits);
         running.limits = new.limits;
         self.db.announce(nightjar_agent::spend::LIMITS_CHANGED);
+        self.workers.configure(new.workers.clone(), new.projects.clone()).await?;
+        (running.workers, running.projects) = (new.workers.clone(), new.projects.clone());
         self.approvals.set(new.approvals.clone());
         running.approvals.clone_from(&new.approvals);
         self.default_channel.set(new.default_channel);

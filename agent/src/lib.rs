@@ -7,6 +7,7 @@ mod catalog;
 mod compaction;
 mod context;
 pub mod gate;
+mod halt;
 mod inputs;
 mod planning;
 mod role;
@@ -64,11 +65,15 @@ impl Agent {
         Ok(Self { db, roles, settings, bot_context: Mutex::default(), compaction: Default::default() })
     }
 
-    /// Runs every Session that has something to do, until `stop`.
-    pub async fn run(self, stop: CancellationToken) {
-        let agent = Arc::new(self);
-        let compacting = stop.run_until_cancelled(agent.compact_when_due(&*agent.roles[&SessionKind::Bot]));
-        tokio::join!(tasks::supervise(agent.db.clone(), agent.clone(), stop.clone()), compacting);
+    /// Runs the Bot whenever it has something to do, until `stop`.
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        let compacting = stop.run_until_cancelled(self.compact_when_due(&*self.roles[&SessionKind::Bot]));
+        tokio::join!(tasks::supervise(self.db.clone(), self.clone(), stop.clone()), compacting);
+    }
+
+    /// Takes another Session through one Run, begun or resumed. At `stop` the Run stays open.
+    pub async fn take_run(&self, role: &dyn Role, session: SessionId, stop: &CancellationToken) -> Result<()> {
+        runner::work(self, role, session, stop).await
     }
 }
 
@@ -81,10 +86,11 @@ impl Queue for Agent {
         let mut conn = self.db.read().await?;
         let mut sessions = inbox::sessions_to_wake(&mut conn).await?;
         sessions.extend(runs::sessions_running(&mut conn).await?);
+        sessions.retain(|session| *session == SessionId::BOT);
         Ok(sessions)
     }
 
     async fn work(&self, session: &SessionId, stop: &CancellationToken) -> Result<()> {
-        runner::work(self, *session, stop).await
+        runner::work(self, &*self.roles[&SessionKind::Bot], *session, stop).await
     }
 }

@@ -26,8 +26,8 @@ const DEATHS_BEFORE_SET_ASIDE: u32 = 3;
 const TIME_LIMIT: &str = "run time limit";
 
 /// Takes a Session through one Run, begun or resumed.
-pub(crate) async fn work(agent: &Agent, session: SessionId, stop: &CancellationToken) -> Result<()> {
-    let ending = stop.run_until_cancelled(AssertUnwindSafe(one_run(agent, session)).catch_unwind()).await;
+pub(crate) async fn work(agent: &Agent, role: &dyn Role, session: SessionId, stop: &CancellationToken) -> Result<()> {
+    let ending = stop.run_until_cancelled(AssertUnwindSafe(one_run(agent, role, session)).catch_unwind()).await;
     if let Some(Ok(result @ (Ok(()) | Err(Error::Unwritable(_))))) = ending {
         return result;
     }
@@ -41,9 +41,8 @@ pub(crate) async fn work(agent: &Agent, session: SessionId, stop: &CancellationT
     ending.map_or(Ok(()), |ending| ending.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
 
-async fn one_run(agent: &Agent, id: SessionId) -> Result<()> {
+async fn one_run(agent: &Agent, role: &dyn Role, id: SessionId) -> Result<()> {
     let Some(session) = sessions::get(&mut *agent.db.read().await?, id).await? else { return Ok(()) };
-    let role = &*agent.roles[&session.kind];
     let setup = role.setup(&session).await?;
     // Taken out, so that after an error or a cancellation it is read afresh from what was really committed.
     let cached = || agent.bot_context.lock().unwrap_or_else(PoisonError::into_inner);
@@ -172,7 +171,7 @@ impl Runner<'_> {
 
     pub async fn end(&mut self, tx: &mut Tx, outcome: Outcome) -> Result<()> {
         self.close_pending(tx).await?;
-        if matches!(outcome, Outcome::SetAside | Outcome::Bound(_)) {
+        if matches!(outcome, Outcome::SetAside | Outcome::Halted | Outcome::Bound(_)) {
             let text = "[host]\nThat work was stopped. Do not take it up again unless asked.";
             self.append(tx, Entry::note(text)).await?;
         }

@@ -98,6 +98,8 @@ pub enum Outcome {
     Rejected(String),
     /// It died with the Host too often.
     SetAside,
+    /// It was stopped from outside.
+    Halted,
 }
 
 json_column!(Outcome);

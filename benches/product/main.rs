@@ -7,7 +7,10 @@ mod history;
 mod measure;
 mod month;
 mod sandbox;
+mod sandbox;
 mod schedules;
+mod schedules;
+mod workers;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -20,6 +23,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("month", || Box::pin(month::run())),
     ("schedules", || Box::pin(schedules::run())),
     ("sandbox", || Box::pin(sandbox::run())),
+    ("workers", || Box::pin(workers::run())),
 ];
 
 #[tokio::main]

@@ -8,6 +8,7 @@ pub mod memory;
 mod owed;
 pub mod schedules;
 mod send_user;
+mod sessions;
 mod usage;
 
 use std::{sync::Arc, time::Duration};
@@ -43,6 +44,7 @@ pub struct Parts {
     pub agent_settings: nightjar_agent::Settings,
     pub channels: Channels,
     pub default_channel: nightjar_store::Live<Option<ChannelName>>,
+    pub workers: nightjar_workers::Workers,
     /// Found on demand, beside the Bot's own.
     pub more_tools: Vec<Arc<dyn Tool>>,
 }
@@ -61,6 +63,8 @@ impl Bot {
         listed.push(Arc::new(memory::MemoryTool(parts.memory.clone())));
         on_demand.push(Arc::new(history_search::HistorySearch(parts.db.clone())));
         on_demand.push(Arc::new(usage::Usage { db: parts.db.clone(), settings: parts.agent_settings.clone() }));
+        listed.extend(sessions::listed(&parts.workers));
+        on_demand.extend(sessions::on_demand(&parts.workers));
         on_demand.extend(parts.more_tools.iter().cloned());
         let setup = Setup {
             instructions: include_str!("instructions.md").into(),
@@ -93,7 +97,8 @@ impl Role for Bot {
     }
 
     async fn carry_over(&self, conn: &mut Conn, _: &Session) -> Result<Vec<String>> {
-        carry_over::all(conn).await
+        let workers = nightjar_workers::views::open_workers(conn).await?;
+        Ok(carry_over::all(conn).await?.into_iter().chain(workers).collect())
     }
 
     async fn show_working(&self, run: &Run) {

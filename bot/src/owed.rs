@@ -28,7 +28,7 @@ pub(crate) async fn explain_ending(tx: &mut Tx, run: &Run, outcome: &Outcome) ->
     let retry = |text| NewCard::notice(notice(text), "Retry", Answer::Retry(run.id));
     let owner_waits = run.attended() || matches!(run.origin, Origin::Worker | Origin::Card);
     let card = match outcome {
-        Outcome::Done | Outcome::GaveWay => return Ok(()),
+        Outcome::Done | Outcome::GaveWay | Outcome::Halted => return Ok(()),
         Outcome::Prose(_) if !owner_waits => return Ok(()),
         Outcome::Prose(prose) if prose.is_empty() => retry("The model gave an empty answer.".into()),
         Outcome::Prose(prose) => {

@@ -1,6 +1,7 @@
 //! Model providers. A call here is one attempt; the Run loop decides when to make the next.
 
 mod chat;
+mod effort;
 mod error;
 mod http;
 mod messages;
@@ -35,6 +36,7 @@ pub struct Completion {
     pub cut_short: bool,
 }
 
+#[derive(Clone)]
 pub struct Model {
     settings: Settings,
     /// Stamped on its replies. What one model needs back verbatim, another would refuse.

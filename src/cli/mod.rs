@@ -10,6 +10,7 @@ mod serve;
 mod status;
 mod terminal;
 mod usage;
+mod workers;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -51,6 +52,11 @@ enum Command {
     /// List and revoke the devices that are signed in
     #[command(subcommand)]
     Devices(devices::Devices),
+    /// Work with a Session of your own, which has a worker's tools
+    Work(workers::Work),
+    /// List, show and stop workers
+    #[command(subcommand)]
+    Workers(workers::Workers),
     /// Show the health of the Host and its channels
     Status(Output),
     /// List and manage schedules
@@ -110,6 +116,8 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
         Command::Connect(command) => command.run(home).await?,
         Command::Disconnect => devices::disconnect(home).await?,
         Command::Devices(command) => command.run(client()?).await?,
+        Command::Work(work) => return work.run(client()?).await,
+        Command::Workers(command) => command.run(client()?).await?,
         Command::Status(output) => status::show(client()?, output).await?,
         Command::Schedules(command) => command.run(client()?).await?,
         Command::Usage(command) => command.run(client()?).await?,

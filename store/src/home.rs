@@ -36,6 +36,14 @@ impl Home {
         self.0.join("workspace")
     }
 
+    pub fn checkouts(&self) -> PathBuf {
+        self.0.join("checkouts")
+    }
+
+    pub fn skills(&self) -> PathBuf {
+        self.0.join("bot/skills")
+    }
+
     /// Where the running Host tells local clients its address and their token.
     pub fn client_access(&self) -> PathBuf {
         self.0.join("client.json")

@@ -177,6 +177,12 @@ pub async fn count_waiting(conn: &mut Conn, origin: Origin) -> Result<u32> {
     Ok(query.bind(origin).fetch_one(conn).await?)
 }
 
+/// Leaves a waiting input to be read when something else wakes its Session.
+pub async fn quieten(tx: &mut Tx, input: InputId) -> Result<()> {
+    sqlx::query("UPDATE inputs SET wakes = 0 WHERE id = ?").bind(input).execute(tx.conn()).await?;
+    Ok(())
+}
+
 pub async fn taken_by(conn: &mut Conn, run: RunId) -> Result<Vec<Input>> {
     Ok(sqlx::query_as("SELECT * FROM inputs WHERE run_id = ? ORDER BY id").bind(run).fetch_all(conn).await?)
 }

@@ -24,6 +24,19 @@ pub async fn create(tx: &mut Tx, kind: SessionKind, parent: Option<SessionId>, t
     Ok(sqlx::query_scalar(sql).bind(kind).bind(parent).bind(title).bind(tx.now()).fetch_one(tx.conn()).await?)
 }
 
+pub async fn rename(tx: &mut Tx, id: SessionId, title: &str) -> Result<()> {
+    sqlx::query("UPDATE sessions SET title = ? WHERE id = ?").bind(title).bind(id).execute(tx.conn()).await?;
+    Ok(())
+}
+
+/// Removes all that a Session has read and said. Its row stays, because the audit refers to it.
+pub async fn erase(tx: &mut Tx, id: SessionId) -> Result<()> {
+    for sql in ["DELETE FROM entries WHERE session_id = ?", "DELETE FROM inputs WHERE session_id = ?"] {
+        sqlx::query(sql).bind(id).execute(tx.conn()).await?;
+    }
+    Ok(())
+}
+
 pub async fn get(conn: &mut Conn, id: SessionId) -> Result<Option<Session>> {
     Ok(sqlx::query_as("SELECT * FROM sessions WHERE id = ?").bind(id).fetch_optional(conn).await?)
 }

@@ -4,7 +4,11 @@ use std::{error::Error, fs, io, path::Path};
 
 /// Reads a file that a person saved: UTF-8, or what its byte-order mark says.
 pub fn read(path: &Path) -> io::Result<String> {
-    match encoding_rs::UTF_8.decode(&fs::read(path)?) {
+    decode(&fs::read(path)?)
+}
+
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (_, _, true) => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8")),
     }

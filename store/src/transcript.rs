@@ -108,6 +108,13 @@ pub async fn append(tx: &mut Tx, session: SessionId, run: RunId, mut entry: Entr
     Ok(Record { id: EntryId(inserted.last_insert_rowid()), run_id: run, created_at: tx.now(), entry })
 }
 
+/// The last `count` entries before `end`, or of all, oldest first.
+pub async fn page(conn: &mut Conn, session: SessionId, end: Option<EntryId>, count: u32) -> Result<Vec<Record>> {
+    let sql =
+        "SELECT * FROM (SELECT * FROM entries WHERE session_id = ? AND id < ? ORDER BY id DESC LIMIT ?) ORDER BY id";
+    Ok(sqlx::query_as(sql).bind(session).bind(end.unwrap_or(EntryId(i64::MAX))).bind(count).fetch_all(conn).await?)
+}
+
 pub async fn after(conn: &mut Conn, session: SessionId, after: EntryId) -> Result<Vec<Record>> {
     let sql = "SELECT * FROM entries WHERE session_id = ? AND id > ? ORDER BY id";
     Ok(sqlx::query_as(sql).bind(session).bind(after).fetch_all(conn).await?)

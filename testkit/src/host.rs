@@ -34,7 +34,7 @@ impl Builder {
         self
     }
 
-    /// Gives the Bot one more tool, which the model may call by its name.
+    /// Gives the Bot and its workers one more tool, which the model may call by its name.
     #[must_use]
     pub fn tool(mut self, tool: Arc<dyn Tool>) -> Self {
         self.tools.push(tool);
@@ -176,13 +176,16 @@ impl TestHost {
     pub async fn settle(&self) {
         self.telegram.all_confirmed().await;
         let (mut ended, mut delivered) = (self.db().watch(runs::ENDED), self.db().watch(deliveries::CHANGED));
+        let mut workers = self.db().watch(nightjar_workers::worker::CHANGED);
         let unfinished = "SELECT (SELECT count(*) FROM inputs WHERE run_id IS NULL AND wakes)
              + (SELECT count(*) FROM runs WHERE outcome IS NULL)
+             + (SELECT count(*) FROM workers WHERE state IN ('queued', 'working', 'stopping'))
              + (SELECT count(*) FROM deliveries WHERE state IN ('queued', 'sending') OR state = 'delivered' AND redraws > 0)";
         let quiet = async {
             while self.count(unfinished).await > 0 {
                 tokio::select! {
                     () = ended.changed() => {}
+                    () = workers.changed() => {}
                     () = delivered.changed() => {}
                 }
             }

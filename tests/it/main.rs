@@ -10,6 +10,7 @@ mod cli;
 mod coding_tools;
 mod compaction;
 mod config;
+mod crew;
 mod delivery;
 mod devices;
 mod markdown;
@@ -30,6 +31,9 @@ mod storage;
 mod telegram;
 mod web_guards;
 mod webhooks;
+mod worker_cards;
+mod worker_projects;
+mod workers;
 
 /// Property tests are seeded and quick.
 fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -21,6 +21,7 @@ mod settings;
 pub mod sign_in;
 pub mod status;
 mod usage;
+pub mod workers;
 
 use std::sync::Arc;
 
@@ -46,6 +47,7 @@ pub struct App {
     pub db: Db,
     pub channels: Channels,
     pub hooks: hooks::Hooks,
+    pub workers: nightjar_workers::Workers,
     pub door: Arc<Door>,
     pub memory: nightjar_bot::memory::Memory,
     pub agent_settings: nightjar_agent::Settings,
@@ -81,6 +83,10 @@ pub fn router(app: App) -> Router {
         .route("/schedules", get(schedules::list))
         .route("/schedules/{id}", post(schedules::change))
         .route("/schedules/{id}/history", get(schedules::history))
+        .route("/workers", get(workers::list).post(workers::create))
+        .route("/workers/{id}", get(workers::show))
+        .route("/workers/{id}/messages", post(workers::send))
+        .route("/workers/{id}/stop", post(workers::stop))
         .route("/usage", get(usage::get))
         .route("/memory/files", get(memory::files))
         .route("/memory/files/{*file}", get(memory::read).put(memory::save))

@@ -50,6 +50,7 @@ pub(crate) async fn run_ended(tx: &mut Tx, run: &Run, outcome: &Outcome) -> Resu
         Outcome::Bound(bound) => Ending::Failed(bound.to_string()),
         Outcome::Rejected(why) => Ending::Failed(format!("the model's provider rejected the request ({why})")),
         Outcome::SetAside => Ending::Failed("the Host crashed on it three times".into()),
+        Outcome::Halted => Ending::Failed("it was stopped".into()),
     };
     let over = nightjar_scheduler::wake_ended(tx, ScheduleId(id), run.id, ending).await?;
     let Some(schedule) = over.filter(|schedule| schedule.state == State::Finished) else { return Ok(()) };

@@ -51,6 +51,7 @@ impl RunSummary {
             Some(Outcome::Bound(bound)) => ("bad", format!("Stopped: {bound}")),
             Some(Outcome::Rejected(why)) => ("bad", format!("Refused: {}", shorten(&redact(why), 80))),
             Some(Outcome::SetAside) => ("bad", "Set aside".into()),
+            Some(Outcome::Halted) => ("", "Stopped".into()),
         }
     }
 

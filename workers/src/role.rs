@@ -1,0 +1,114 @@
+//! What makes a Session a worker, to the Run loop.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use nightjar_agent::{Bounds, Outage, Outcome, Role, Run, Setup, Steering, Tool, Toolbox};
+use nightjar_model::{Model, ModelError};
+use nightjar_store::{Conn, EntryId, Result, Route, Timestamp, Tx, sessions::Session, text::shorten};
+use nightjar_tools::{coding_tools, sandbox::Policy};
+
+use crate::{Ending, Profile, State, Worker, WorkerError, Workers, control, worker};
+
+const LONGEST_CARRIED_BRIEF: usize = 8000;
+const MODEL_CALLS: u32 = 500;
+/// Higher than the Bot's: waiting for something to come up can look the same several times.
+const REPEATS: u32 = 6;
+/// After this long without a model, its parent had better be told, and can choose another profile.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(10 * 60);
+
+/// Made for one Run.
+pub(crate) struct WorkerRole<'a> {
+    workers: &'a Workers,
+    worker: &'a Worker,
+    /// The current outage, and when this heard of it.
+    down: Mutex<Option<(EntryId, Timestamp)>>,
+}
+
+impl Workers {
+    pub(crate) fn role<'a>(&'a self, worker: &'a Worker) -> WorkerRole<'a> {
+        WorkerRole { workers: self, worker, down: Mutex::default() }
+    }
+
+    pub(crate) fn model(&self, profile: &Profile) -> Result<Arc<Model>, ModelError> {
+        let model = profile.model.as_ref().map_or_else(|| self.models.main(), |name| self.models.get(name))?;
+        Ok(profile.effort.as_ref().map(|effort| model.with_effort(effort)).unwrap_or(model))
+    }
+
+    pub(crate) fn check_tools(&self, names: &[String]) -> Result<(), WorkerError> {
+        let own = coding_tools(&Policy::new(&self.home, "", self.home.workspace()), &self.db);
+        let known: Vec<_> = own.iter().chain(&self.more_tools).map(|tool| tool.spec().name).collect();
+        match names.iter().find(|name| !known.iter().any(|known| known.eq_ignore_ascii_case(name))) {
+            Some(name) => Err(WorkerError::Refused(format!("a worker cannot have {name}, only {}", known.join(", ")))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Worker {
+    fn may_use(&self, tool: &str) -> bool {
+        self.tools.as_ref().is_none_or(|names| names.iter().any(|name| name.eq_ignore_ascii_case(tool)))
+    }
+}
+
+#[async_trait]
+impl Role for WorkerRole<'_> {
+    async fn setup(&self, _: &Session) -> Result<Setup> {
+        let Self { workers, worker, .. } = self;
+        let given = |mut tools: Vec<Arc<dyn Tool>>| {
+            tools.retain(|tool| worker.may_use(&tool.spec().name));
+            tools
+        };
+        let listed = given(coding_tools(&workers.policy(worker)?, &workers.db));
+        Ok(Setup {
+            instructions: worker.instructions.as_deref().unwrap_or_default().into(),
+            tools: Arc::new(Toolbox::new(listed, given(workers.more_tools.clone()))),
+            bounds: Bounds {
+                model_calls: MODEL_CALLS,
+                repeats: REPEATS,
+                time: worker.profile.timeout,
+                budget: worker.profile.budget,
+            },
+            steering: Steering::Everything,
+            reminder: None,
+        })
+    }
+
+    fn model(&self, _: &Session) -> Result<Arc<Model>, ModelError> {
+        self.workers.model(&self.worker.profile)
+    }
+
+    async fn default_route(&self, _: &mut Conn) -> Result<Route> {
+        Ok(self.worker.route.clone())
+    }
+
+    async fn carry_over(&self, _: &mut Conn, _: &Session) -> Result<Vec<String>> {
+        Ok(vec![format!("Your brief was:\n{}", shorten(&self.worker.brief, LONGEST_CARRIED_BRIEF))])
+    }
+
+    async fn model_down(&self, tx: &mut Tx, _: &Run, outage: &Outage) -> Result<()> {
+        let began = {
+            let mut down = self.down.lock().unwrap_or_else(PoisonError::into_inner);
+            down.take_if(|(since, _)| *since != outage.since);
+            down.get_or_insert((outage.since, tx.now())).1
+        };
+        let ModelError::Down { cause, retry_after, .. } = outage.error else { return Ok(()) };
+        if cause.needs_owner() || tx.now().since(began) + retry_after.unwrap_or_default() >= LONGEST_OUTAGE {
+            control::fail(tx, self.worker.id, format!("It cannot use its model: {}.", outage.error)).await?;
+        }
+        Ok(())
+    }
+
+    /// From here on a report is owed. It follows in a transaction of its own, once the evidence has been gathered.
+    async fn run_ended(&self, tx: &mut Tx, _: &Run, outcome: &Outcome) -> Result<()> {
+        let worker = worker::get(tx, self.worker.id).await?;
+        // One that is stopping has been given its ending already.
+        if worker.state == State::Working {
+            Worker { ending: Ending::of(outcome), ..worker }.save(tx).await?;
+        }
+        Ok(())
+    }
+}

@@ -170,6 +170,8 @@ async fn summaries_that_free_nothing_stop_after_two_until_the_owner_asks() {
     let card = host.telegram.showing("too long to help").await;
     host.settle().await;
     host.crash_and_boot().await;
+    // A day that passed during the very first poll would count as a failure to connect.
+    host.chat("back").await;
     for _ in 0..3 {
         host.clock.advance(Duration::from_secs(24 * 3600));
         host.chat("more").await;

@@ -243,3 +243,27 @@ async fn an_unlisted_folder_needs_a_card_and_what_a_worker_plants_there_is_never
     crew.bot_calls(&host, "SessionPublish", json!({ "id": id, "push": true })).await;
     assert!(bot_requests(&host).pop().unwrap().last().contains("hooks and settings are not run"));
 }
+
+#[tokio::test]
+async fn a_project_may_be_part_of_a_repository_and_a_stash_or_side_branch_is_work_too() {
+    let (host, crew, site) = host("").await;
+    script(site.join("app one/check.sh"), "echo checked in app");
+    fs::write(site.join("app one/AGENTS.md"), "Mind the app.").unwrap();
+    git(&site, &["add", "."]);
+    git(&site, &["commit", "-q", "-m", "Add an app"]);
+    host.configure(&format!("projects.site.path = {:?}", site.join("app one").display().to_string()));
+    host.running().reloader.reload().await.unwrap();
+
+    let aside = "git switch -qc aside; git commit -qam Aside; git switch -q main";
+    for (id, put_away, answer) in
+        [(2, "git stash", "not published"), (3, aside, "not published"), (4, "git restore .", "done")]
+    {
+        let report = work(&host, &crew, &format!("{REPAIR}; {put_away}"), json!({ "verify": "./check.sh" })).await;
+        assert!(report.contains("nothing has changed") && report.contains("checked in app"), "{report}");
+        let result = crew.bot_calls(&host, "SessionManage", json!({ "id": id, "action": "delete" })).await;
+        assert!(result.contains(answer), "{put_away}: {result}");
+        assert_eq!(host.home.checkouts().join(id.to_string()).exists(), answer != "done");
+    }
+    let request = &worker_requests(&host)[0];
+    assert!(["its folder app one.", "POSIX sh only", "Mind the app."].iter().all(|part| request.contains(part)));
+}

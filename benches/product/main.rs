@@ -7,8 +7,6 @@ mod history;
 mod measure;
 mod month;
 mod sandbox;
-mod sandbox;
-mod schedules;
 mod schedules;
 mod workers;
 

@@ -36,6 +36,9 @@ BEGIN
     INSERT INTO lines (message_id) VALUES (new.id);
 END;
 
+-- For the execution view.
 CREATE INDEX entries_of_run ON entries (run_id);
+CREATE INDEX compactions ON model_calls (session_id, started_at) WHERE purpose = 'compaction';
+
 -- The event stream asks for the newest Run in the app, which may lie years back.
 CREATE INDEX runs_by_route ON runs (session_id, route);

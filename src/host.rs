@@ -18,6 +18,7 @@ use crate::{
     ClientAccess,
     config::Config,
     reload::{self, Reloader},
+    web_setup::WebSetup,
 };
 
 static MIGRATIONS: Migrator = sqlx::migrate!();
@@ -88,6 +89,7 @@ impl Host {
         };
         let reloader = Reloader::new(home.clone(), db.clone(), live, config.clone());
         let settings = nightjar_agent::Settings { zone: scheduler.zone(), approvals, limits };
+        let setup = Arc::new(WebSetup { home: home.clone(), models: models.clone(), reloader: reloader.clone() });
         let bot = Bot::new(nightjar_bot::Parts {
             db: db.clone(),
             clock,
@@ -119,6 +121,8 @@ impl Host {
             hooks,
             door,
             workers,
+            home: home.clone(),
+            setup,
             memory,
             agent_settings: settings,
             stop: stop.clone(),

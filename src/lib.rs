@@ -8,6 +8,7 @@ mod host;
 mod log;
 pub mod reload;
 pub mod setup;
+mod web_setup;
 
 pub use access::ClientAccess;
 pub use host::{Host, Surroundings};

@@ -5,6 +5,7 @@
 mod cards;
 mod history;
 mod measure;
+mod pages;
 mod month;
 mod sandbox;
 mod schedules;
@@ -22,6 +23,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("schedules", || Box::pin(schedules::run())),
     ("sandbox", || Box::pin(sandbox::run())),
     ("workers", || Box::pin(workers::run())),
+    ("pages", || Box::pin(pages::run())),
 ];
 
 #[tokio::main]

@@ -19,7 +19,7 @@ mod trouble;
 use nightjar_store::ChannelName;
 use serde::Deserialize;
 
-pub use media::{ALBUM_WAIT, DOWNLOAD_RETRY_WAIT, DOWNLOAD_WAIT, LARGEST_FILE, safe_name};
+pub use media::{ALBUM_WAIT, DOWNLOAD_RETRY_WAIT, DOWNLOAD_WAIT, LARGEST_FILE, attach_upload, safe_name};
 pub use owner::UserId;
 pub use platforms::{Platforms, StartError};
 pub use settle::SETTLE_WAIT;

@@ -82,9 +82,15 @@ pub(crate) async fn act(tx: &mut Tx, schedule: &Schedule, firing: Firing, data: 
     firings::save(tx, &Firing { state: FiringState::Waking, input_id, ..firing }).await
 }
 
+/// The schedule whose text the message with this key is.
+pub fn sender_of(key: &str) -> Option<ScheduleId> {
+    key.strip_prefix("schedule:")?.split_once(':')?.0.parse().ok()
+}
+
 async fn send(tx: &mut Tx, schedule: &Schedule, firing: Firing, text: &str, late: Option<String>) -> Result<()> {
     let text = late.map_or_else(|| text.to_owned(), |late| format!("{text}\n\n({late})"));
-    messages::queue(tx, NewMessage::new(MessageKind::Speech, schedule.spec.route.clone(), text.clone())).await?;
+    let message = NewMessage::new(MessageKind::Speech, schedule.spec.route.clone(), text.clone());
+    messages::queue(tx, message.once(format!("schedule:{}:{}", schedule.id, firing.id))).await?;
     // One note stands for all that the Bot has not read, or a frequent reminder would flood its context.
     let before = firings::history(tx, schedule.id, 2).await?.into_iter().nth(1).and_then(|firing| firing.input_id);
     let again = match before {

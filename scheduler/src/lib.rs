@@ -15,7 +15,7 @@ use nightjar_store::{Alarm, Db, Live, Timestamp, Topic, tasks};
 use tokio_util::sync::CancellationToken;
 
 pub use checks::{Check, Checker};
-pub use fire::{Ending, run_now, wake_ended};
+pub use fire::{Ending, run_now, sender_of, wake_ended};
 pub use firings::{Firing, FiringState};
 pub use schedules::{Schedule, ScheduleId, Spec, State, Summary, Task};
 pub use timing::Timing;

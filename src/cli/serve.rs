@@ -45,7 +45,7 @@ fn greeting(home: &Home, model: Option<String>) -> String {
 /// A link makes whoever holds it the owner, so it stays out of logs.
 async fn offer_sign_in(host: &Host) -> Result<()> {
     let program = std::env::args().next().unwrap_or_else(|| "nightjar".into());
-    let how = if io::stdout().is_terminal() && !host.web.has_devices().await? {
+    let how = if io::stdout().is_terminal() && (host.web.setup.model().is_none() || !host.web.has_devices().await?) {
         let link = host.web.new_link(None).await?.url;
         format!(
             "Open this link within ten minutes to set it up and chat:\n\n  {link}\n\nFor a new one, run: {program} link"

@@ -1,13 +1,95 @@
 //! The pages in real Chromium.
 
-use nightjar_testkit::{TestHost, browser::Browser, model::Answer};
+use std::process::Stdio;
+
+use nightjar_testkit::{
+    TestHost,
+    browser::Browser,
+    model::{self, Answer},
+    soon, telegram,
+};
 use serde_json::json;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Command,
+};
 
 use crate::{
     approvals::{draft, mailing_host},
     pages::picture,
     program,
 };
+
+#[tokio::test]
+#[ignore = "needs chromedriver and script"]
+async fn the_first_run_leads_from_a_printed_link_to_a_chat_and_to_telegram() {
+    let host = TestHost::builder().prepare();
+    std::fs::write(host.home.config(), "server.listen = '127.0.0.1:0'").unwrap();
+    // `script` gives it a terminal, and hangs that up when it is killed.
+    let mut terminal = Command::new("script");
+    terminal.args(["-qc", &format!("exec '{}'", env!("CARGO_BIN_EXE_nightjar")), "/dev/null"]).env_clear();
+    terminal.env("NIGHTJAR_HOME", host.home.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut server = terminal.kill_on_drop(true).spawn().unwrap();
+    let mut printed = BufReader::new(server.stdout.take().unwrap()).lines();
+    let mut link = String::new();
+    while !link.contains("/link#") {
+        link = soon("a link", printed.next_line()).await.unwrap().unwrap();
+    }
+    let browser = Browser::start().await;
+    browser.page.goto(link.trim()).await.unwrap();
+    browser.press("Sign in").await;
+    browser.until("document.querySelector('#model select')?.onchange").await;
+    browser.find("select").await.select_by_label("openai-compatible").await.unwrap();
+    browser.fill("[name=base_url]", &format!("{}/v1", host.model.server.url())).await;
+    browser.fill("[name=name]", "test-model").await;
+    browser.fill("[name=api_key]", "a-wrong-key").await;
+    browser.press("Test and save").await;
+    browser.showing("The provider refused the API key").await;
+    assert!(!std::fs::read_to_string(host.home.config()).unwrap().contains("model"));
+
+    host.model.will([Answer::call("get_weather", json!({ "city": "Paris" }))]);
+    browser.fill("[name=api_key]", model::KEY).await;
+    browser.press("Test and save").await;
+    browser.say("hello").await;
+    browser.showing("Re: hello").await;
+
+    // The stand-in's address is the one thing that the page has no field for.
+    host.configure(&format!(
+        "channels.telegram = {{ token = '1:revoked', api_url = '{}' }}",
+        host.telegram.server.url()
+    ));
+    browser.press("Connections").await;
+    browser.showing("Needs login").await;
+    browser.press("Log in again").await;
+    browser.fill("#token-telegram [name=token]", telegram::TOKEN).await;
+    browser.press("Test and connect").await;
+    browser.find("#channel-telegram svg").await;
+    host.telegram.say(&browser.texts("#channel-telegram .code code").await[0]);
+    browser.until("!document.querySelector('#channel-telegram .code')").await;
+    host.telegram.say("from my phone");
+    host.telegram.showing("Re: from my phone").await;
+    program::terminate(&server);
+    program::finish(server).await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromedriver"]
+async fn a_concurrent_edit_of_memory_loses_neither_side() {
+    let host = TestHost::start().await;
+    let browser = Browser::signed_in(&host).await;
+    browser.press("Memory").await;
+    browser.until("document.querySelector('#editor')?.onsubmit").await;
+    browser.fill("#editor textarea", "Likes tea.\n").await;
+    host.model.will([Answer::call("Memory", json!({ "action": "append", "text": "Has a cat." })), Answer::quiet()]);
+    host.chat("remember my cat").await;
+    browser.press("Save").await;
+    browser.until("document.querySelector('#theirs pre').innerText.includes('Has a cat.')").await;
+    assert!(host.get("memory/files/MEMORY.md").await.as_str().unwrap().contains("Has a cat."));
+    browser.find("#editor textarea").await.send_keys("Has a cat.\n").await.unwrap();
+    browser.press("Save").await;
+    browser.showing("Saved.").await;
+    assert_eq!(host.get("memory/files/MEMORY.md").await, "Likes tea.\nHas a cat.\n");
+}
 
 #[tokio::test]
 #[ignore = "needs chromedriver"]
@@ -32,9 +114,11 @@ async fn the_owner_chats_uploads_and_sees_why() {
     browser.find("#files").await.send_keys(file.to_str().unwrap()).await.unwrap();
     browser.say("what is this?").await;
     browser.until("document.querySelector('.owner img')?.naturalWidth == 3").await;
-    assert!(host.model.request_with("what is this?").await.0.to_string().contains("data:image/png;base64"));
-
     host.settle().await;
+    assert!(host.model.last_request().0.to_string().contains("data:image/png;base64"));
+
+    assert!(host.home.workspace().join("received/a_dot.png").exists());
+
     browser.until("document.querySelectorAll('.bot').length == 3 && !document.querySelector('[data-unsettled]')").await;
     browser.press("Why?").await;
     browser.showing("You wrote in the app").await;

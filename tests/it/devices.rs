@@ -7,6 +7,7 @@ use nightjar_testkit::{TestHost, soon};
 use nightjar_web::sign_in::LINK_LIFETIME;
 use reqwest::{Client, Method, Response};
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::program;
 
@@ -40,6 +41,20 @@ async fn a_link_survives_a_preview_works_once_and_is_stored_hashed() {
     host.boot().await;
     let status = Client::new().get(format!("{}/api/status", host.running().access.url)).bearer_auth(token);
     assert_eq!(status.send().await.unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn no_link_is_made_for_a_log() {
+    let host = TestHost::builder().prepare();
+    std::fs::write(host.home.config(), "server.listen = '127.0.0.1:0'").unwrap();
+    let mut server = program::command(&host.home, &[]).spawn().unwrap();
+    let (mut printed, mut all) = (BufReader::new(server.stdout.take().unwrap()), String::new());
+    while !all.contains(" chat\n") {
+        assert!(soon("the greeting", printed.read_line(&mut all)).await.unwrap() > 0);
+    }
+    program::terminate(&server);
+    all += &program::finish(server).await.stderr;
+    assert!(all.contains("nightjar link") && !all.contains("/link#"), "{all}");
 }
 
 #[tokio::test]

@@ -12,7 +12,10 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use sse_stream::SseStream;
 
-use crate::approvals::{mailing_host, propose};
+use crate::{
+    approvals::{mailing_host, propose},
+    crew::{Crew, REPAIR, broken_site, shell},
+};
 
 pub async fn page(host: &TestHost, path: &str) -> String {
     let response = host.api(Method::GET, &format!("..{path}")).send().await.unwrap();
@@ -143,6 +146,66 @@ async fn an_upload_is_shown_in_place_only_if_its_bytes_are_media() {
     assert_eq!(host.api(Method::POST, "messages").json(&outside).send().await.unwrap().status(), 404);
     assert_eq!(host.api(Method::GET, "files/..%2Fconfig.toml/a").send().await.unwrap().status(), 404);
     assert_eq!(host.api(Method::POST, "files?name=../a").body("x").send().await.unwrap().status(), 400);
+}
+
+#[tokio::test]
+async fn a_search_hit_opens_the_conversation_at_its_line() {
+    let host = TestHost::start().await;
+    host.chat("the <b>heron</b> came back").await;
+    fill(&host, 80).await;
+    let hits = host.get("search?q=Heron").await;
+    let mut found: Vec<_> = hits.as_array().unwrap().iter().map(|hit| hit["position"].as_i64().unwrap()).collect();
+    found.sort();
+    assert_eq!(found, [1, 2]);
+    let results = page(&host, "/search?q=heron%22(").await;
+    assert!(
+        results.contains("<mark>heron</mark>") && results.contains("/?at=1#line-1") && !results.contains("<b>heron")
+    );
+    let there = page(&host, "/?at=1").await;
+    assert!(there.contains("came back") && there.contains("id=\"later\"") && !there.contains("Notice 80."));
+}
+
+#[tokio::test]
+async fn a_reminder_leads_to_its_schedule_and_its_cost_is_charted() {
+    let host = TestHost::start().await;
+    let reminder = json!({ "action": "create", "name": "Stretch", "every": "2h", "text": "Stand up" });
+    host.model.will([Answer::call("ScheduledTask", reminder), Answer::quiet()]);
+    host.chat("remind me").await;
+    host.post("schedules/1", json!({ "action": "run" })).await;
+    assert!(page(&host, "/").await.contains("<a href=\"/schedules/1\">Why?</a>"));
+    assert!(page(&host, "/schedules").await.contains("Stretch"));
+    assert!(page(&host, "/schedules/1").await.contains("Spoke"));
+    let spending = page(&host, "/spending").await;
+    assert!(spending.contains("<title>4 Jan: ") && spending.contains("price unknown"), "{spending}");
+}
+
+#[tokio::test]
+async fn a_workers_page_shows_its_diff_and_follows_no_link() {
+    let mut host = TestHost::builder().prepare();
+    let (crew, _) = (Crew::of(&host), broken_site(&host));
+    host.boot().await;
+    crew.worker("repair", [shell(REPAIR)]);
+    crew.start(&host, "repair", json!({ "project": "site" })).await;
+    host.settle().await;
+    assert!(page(&host, "/workers").await.contains("/workers/2"));
+    assert!(page(&host, "/workers/2").await.contains("<span class=\"added\">+"));
+
+    let diff = host.home.workspace().join("reports/worker-2-1.diff");
+    std::fs::remove_file(&diff).unwrap();
+    std::os::unix::fs::symlink("../../config.toml", diff).unwrap();
+    assert!(page(&host, "/workers/2").await.contains("The diff cannot be read"));
+}
+
+#[tokio::test]
+async fn a_token_that_does_not_work_is_not_saved() {
+    let host = TestHost::start().await;
+    let before = std::fs::read(host.home.config()).unwrap();
+    for (path, step) in [("channels/telegram", json!({ "token": "1:wrong" })), ("model", json!({ "api_key": "wrong" }))]
+    {
+        let refused = host.api(Method::POST, &format!("setup/{path}")).json(&step).send().await.unwrap();
+        assert_eq!(refused.status(), 400);
+    }
+    assert_eq!(std::fs::read(host.home.config()).unwrap(), before);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 // Calls to the Host, and the few helpers that every script needs.
 
-/** The Host answered, and said no. Anything else that is thrown means that it was not reached. */
+/** The Host said no, with the status in `cause`. Anything else that is thrown means that it was not reached. */
 export class Refusal extends Error {}
 
 /** What a proxy answers for a Host that is down, and what the Host answers while it cannot write. */
@@ -21,13 +21,32 @@ export async function api(route, body) {
   if (response.ok) return response.json();
   if (PASSING.includes(response.status)) throw new Error(response.statusText);
   const text = await response.text();
-  throw new Refusal(text.startsWith("{") ? JSON.parse(text).error : text);
+  throw new Refusal(text.startsWith("{") ? JSON.parse(text).error : text, { cause: response.status });
 }
 
 /** @param {unknown} error */
 export function explain(error) {
   const why = error instanceof Refusal ? error.message : "Nightjar cannot be reached just now.";
   return why.charAt(0).toUpperCase() + why.slice(1);
+}
+
+/**
+ * Runs `work` once at a time for a button or form, and shows why it failed.
+ * @param {HTMLElement} control
+ * @param {() => Promise<void>} work
+ */
+export async function attempt(control, work) {
+  if (control.ariaBusy) return;
+  const output = control.querySelector("output");
+  control.ariaBusy = "true";
+  output?.replaceChildren();
+  try {
+    await work();
+  } catch (error) {
+    if (output) output.value = explain(error);
+    else toast(explain(error));
+  }
+  control.ariaBusy = null;
 }
 
 let toastTimer = 0;
@@ -55,11 +74,12 @@ export function find(selector, type, within = document) {
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {Record<string, string | boolean>} properties
  * @param {(Node | string)[]} children
  */
 export function make(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
+  const element = document.createElement(tag);
+  Object.assign(element, properties);
   element.append(...children);
   return element;
 }

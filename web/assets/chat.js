@@ -20,7 +20,7 @@ const position = (/** @type {Element} */ line) => Number(line.id.slice("line-".l
 
 /** A line is known by its position, so however often it is fetched, it stands once. @param {Document} page */
 function merge(page) {
-  for (const fresh of [...find("#lines", HTMLElement, page).children]) {
+  for (const fresh of Array.from(find("#lines", HTMLElement, page).children)) {
     const old = document.getElementById(fresh.id);
     if (old) renew(old, fresh);
     else lines.insertBefore(adopt(fresh), [...lines.children].find((line) => position(line) > position(fresh)) ?? null);
@@ -123,21 +123,26 @@ function grow() {
   text.style.height = `${text.scrollHeight}px`;
 }
 
+/** @param {Element} chip */
+function detach(chip) {
+  uploads.delete(chip);
+  chip.remove();
+}
+
 /** @param {Iterable<File>} files */
 function attach(files) {
   for (const file of files) {
     const chip = make("button", { type: "button", className: "chip", ariaLabel: `Remove ${file.name}` }, file.name);
-    const remove = () => uploads.delete(chip) && chip.remove();
     const upload = api(`POST /api/files?name=${encodeURIComponent(file.name)}`, file);
     upload.then(
       () => chip.classList.add("ready"),
       (error) => {
-        remove();
+        detach(chip);
         toast(`${file.name}: ${explain(error)}`);
       },
     );
     uploads.set(chip, upload);
-    chip.onclick = remove;
+    chip.onclick = () => detach(chip);
     find("#attached", HTMLElement).append(chip);
   }
 }
@@ -150,26 +155,26 @@ const send = oneAtATime(async () => {
   const message = { key, text: text.value.trim(), attachments };
   localStorage.setItem(`unsent-${key}`, JSON.stringify(message));
   write("");
-  for (const chip of chips) uploads.delete(chip) && chip.remove();
+  chips.forEach(detach);
   if (isDetached) return location.assign("/");
   showUnsent(message);
   scroller.scrollTop = 0;
   refresh();
 });
 
-composer.onsubmit = (submit) => {
+composer.onsubmit = (/** @type {Event} */ submit) => {
   submit.preventDefault();
   // A failed upload has said so itself, and the text stays.
   send().catch(() => {});
 };
 text.oninput = grow;
-text.onkeydown = (key) => {
+text.onkeydown = (/** @type {KeyboardEvent} */ key) => {
   // On a touch screen, Enter is the only way to a new line.
   if (key.key !== "Enter" || key.shiftKey || key.isComposing || matchMedia("(pointer: coarse)").matches) return;
   key.preventDefault();
   composer.requestSubmit();
 };
-text.onpaste = (paste) => {
+text.onpaste = (/** @type {ClipboardEvent} */ paste) => {
   // A spreadsheet copies its cells as a picture too.
   if (!paste.clipboardData?.getData("text/plain")) attach(paste.clipboardData?.files ?? []);
 };

@@ -42,14 +42,17 @@ export function localise(root) {
 export function renew(old, fresh) {
   if (sources.get(old) === fresh.outerHTML) return old;
   adopt(fresh);
+  const focused = old.contains(document.activeElement) && document.activeElement;
   for (const details of old.querySelectorAll("details")) {
     if (details.id) fresh.querySelector(`#${details.id}`)?.toggleAttribute("open", details.open);
   }
-  const hadFocus = old.contains(document.activeElement);
+  // What the owner has typed stays, as long as there is a form for it.
+  const [typed, blank] = [old, fresh].map((element) => element.querySelectorAll("form"));
+  if (typed.length === blank.length) typed.forEach((form, index) => blank[index].replaceWith(form));
   old.replaceWith(fresh);
-  if (hadFocus && fresh instanceof HTMLElement) {
+  if (focused instanceof HTMLElement && fresh instanceof HTMLElement) {
     fresh.tabIndex = -1;
-    fresh.focus({ preventScroll: true });
+    (focused.isConnected ? focused : fresh).focus({ preventScroll: true });
   }
   return fresh;
 }
@@ -75,7 +78,7 @@ export function patch(page) {
       const old = standing.get(fresh.id || index);
       return old ? renew(old, fresh) : adopt(fresh);
     });
-    for (const child of [...region.children]) if (!children.includes(child)) child.remove();
+    for (const child of Array.from(region.children)) if (!children.includes(child)) child.remove();
     children.forEach((child, index) => {
       if (region.children[index] !== child) region.insertBefore(child, region.children[index] ?? null);
     });

@@ -13,8 +13,18 @@ macro_rules! embed {
     ($($name:literal),*) => { &[$(($name, include_bytes!(concat!("../assets/", $name)))),*] };
 }
 
-const ASSETS: &[(&str, &[u8])] =
-    embed!["app.css", "app.js", "api.js", "live.js", "chat.js", "icons.svg", "logo.svg", "logo.png", "manifest.json"];
+const ASSETS: &[(&str, &[u8])] = embed![
+    "app.css",
+    "app.js",
+    "api.js",
+    "live.js",
+    "chat.js",
+    "forms.js",
+    "icons.svg",
+    "logo.svg",
+    "logo.png",
+    "manifest.json"
+];
 
 pub(crate) async fn get(Path(name): Path<String>, headers: HeaderMap) -> Result<Response, ApiError> {
     let asset = ASSETS.iter().find(|(known, _)| *known == name);

@@ -63,14 +63,19 @@ pub(crate) async fn send(State(app): State<App>, Json(new): Json<NewLine>) -> Ap
     if key.is_empty() || key.len() > LONGEST_KEY {
         return Err(ApiError::bad_request(format!("`key` must have 1 to {LONGEST_KEY} bytes")));
     }
-    let body = files::attach(&app, Body::text(text), attachments).await?;
     let source_key = format!("app:{key}");
+    // A repeat must not copy its files into the workspace again.
+    if !attachments.is_empty()
+        && let Some(after) = lines::of_source(&mut *app.db.read().await?, &source_key).await?
+    {
+        return Ok(Json(Sent { after }));
+    }
+    let body = files::attach(&app, Body::text(text), attachments).await?;
     let mut tx = app.db.write().await?;
     let body = Body { order: Some(app_order(messages::latest_id(&mut tx).await?)), ..body };
     let message = OwnerMessage { source_key: source_key.clone(), route: Route::app(), sent_at: tx.now(), body };
     intake::accept(&mut tx, message).await?;
-    let sql = "SELECT position FROM lines JOIN inputs ON inputs.id = input_id WHERE source_key = ?";
-    let after = sqlx::query_scalar(sql).bind(source_key).fetch_one(tx.conn()).await?;
+    let after = lines::of_source(&mut tx, &source_key).await?.unwrap_or_default();
     tx.commit().await?;
     Ok(Json(Sent { after }))
 }

@@ -35,6 +35,8 @@ const TOPICS: &[Topic] = &[
     cards::CHANGED,
     deliveries::CHANGED,
     devices::CHANGED,
+    nightjar_scheduler::CHANGED,
+    nightjar_workers::worker::CHANGED,
 ];
 
 #[derive(Debug, Serialize, Deserialize)]

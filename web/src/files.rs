@@ -10,7 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use infer::MatcherType;
-use nightjar_store::{Attachment, Error, images, inbox::Body};
+use nightjar_store::{Attachment, Error, inbox::Body};
 use serde::Deserialize;
 use tokio::{
     fs::File,
@@ -73,10 +73,7 @@ pub(crate) async fn attach(app: &App, mut body: Body, attachments: Vec<Attachmen
     for mut attachment in attachments {
         check_name(&attachment.name)?;
         attachment.size = open(app, &attachment).await?.1;
-        let path = app.db.blobs().path(&attachment);
-        let bytes = tokio::fs::read(&path).await.map_err(Error::file(&path))?;
-        body.images.extend(images::store(app.db.blobs(), &attachment.name, bytes).await.ok());
-        body.attachments.push(attachment);
+        nightjar_channels::attach_upload(app.db.blobs(), &app.home, &mut body, &attachment).await?;
     }
     Ok(body)
 }

@@ -17,7 +17,9 @@ pub mod memory;
 mod pages;
 mod runs;
 pub mod schedules;
+mod search;
 mod settings;
+pub mod setup;
 pub mod sign_in;
 pub mod status;
 mod usage;
@@ -32,7 +34,7 @@ use axum::{
     routing::{delete, get, post},
 };
 use nightjar_outbox::Channels;
-use nightjar_store::Db;
+use nightjar_store::{Db, Home};
 use tokio_util::sync::CancellationToken;
 
 pub use auth::Door;
@@ -51,6 +53,8 @@ pub struct App {
     pub door: Arc<Door>,
     pub memory: nightjar_bot::memory::Memory,
     pub agent_settings: nightjar_agent::Settings,
+    pub home: Home,
+    pub setup: Arc<dyn setup::Setup>,
     pub stop: CancellationToken,
 }
 
@@ -72,6 +76,9 @@ pub fn router(app: App) -> Router {
         .route("/files/{sha256}/{name}", get(files::download))
         .route("/sessions/{id}/runs", get(runs::list))
         .route("/runs/{id}/entries", get(runs::entries))
+        .route("/search", get(search::search))
+        .route("/setup/model", post(setup::choose_model))
+        .route("/setup/channels/{channel}", post(setup::connect))
         .route("/links", post(sign_in::link))
         .route("/devices", get(devices::list))
         .route("/devices/{id}", delete(devices::revoke))

@@ -1,6 +1,7 @@
 //! The conversation as one sequence: the owner's messages and the outbox, from every channel.
 
 use nightjar_outbox::{Composed, DeliveryState, Message, MessageId, MessageKind, cards::Card};
+use nightjar_scheduler::ScheduleId;
 use nightjar_store::{
     Attachment, ChannelName, Conn, Result, RunId, Timestamp, id_type,
     inbox::{Data, Input},
@@ -34,6 +35,8 @@ pub struct Line {
     pub created_at: Timestamp,
     /// The Run that sent it, or took it.
     pub run: Option<RunId>,
+    /// The schedule that sent it as it was, without a Run.
+    pub schedule: Option<ScheduleId>,
     /// The client's key, if the owner wrote it in the app.
     pub key: Option<String>,
     /// What came with the owner's words: forwarded text, a transcript, a file's content.
@@ -67,6 +70,7 @@ struct Written {
 #[derive(sqlx::FromRow)]
 struct Said {
     position: Position,
+    key: Option<String>,
     is_delivered: bool,
     #[sqlx(flatten)]
     message: Message,
@@ -90,6 +94,11 @@ pub(crate) async fn after(conn: &mut Conn, after: Position, limit: u32) -> Resul
 pub(crate) async fn of_messages(conn: &mut Conn, messages: &[MessageId]) -> Result<Vec<Position>> {
     let sql = "SELECT position FROM json_each(?) JOIN lines ON message_id = value";
     Ok(sqlx::query_scalar(sql).bind(Json(messages)).fetch_all(conn).await?)
+}
+
+pub(crate) async fn of_source(conn: &mut Conn, source_key: &str) -> Result<Option<Position>> {
+    let sql = "SELECT position FROM lines JOIN inputs ON inputs.id = input_id WHERE source_key = ?";
+    Ok(sqlx::query_scalar(sql).bind(source_key).fetch_optional(conn).await?)
 }
 
 /// The lines at these positions, oldest first.
@@ -117,6 +126,8 @@ pub(crate) async fn read(conn: &mut Conn, positions: &[Position]) -> Result<Vec<
 impl Line {
     fn written(Written { position, source_key, input }: Written) -> Self {
         let mut quoted = input.body.data;
+        // The file itself is shown.
+        quoted.retain(|data| !["attached file", "voice note"].contains(&data.label.as_str()));
         quoted.iter_mut().for_each(|data| data.text = redact(&data.text).into_owned());
         Self {
             position,
@@ -126,6 +137,7 @@ impl Line {
             attachments: input.body.attachments,
             created_at: input.created_at,
             run: input.run_id,
+            schedule: None,
             key: source_key.and_then(|key| Some(key.strip_prefix("app:")?.into())),
             quoted,
             message: None,
@@ -135,7 +147,7 @@ impl Line {
         }
     }
 
-    async fn said(conn: &mut Conn, Said { position, is_delivered, message }: Said) -> Result<Self> {
+    async fn said(conn: &mut Conn, Said { position, key, is_delivered, message }: Said) -> Result<Self> {
         // In the app, to be read here is to have arrived.
         let has_arrived = is_delivered || message.route.channel == ChannelName::App;
         let undelivered = if has_arrived { None } else { undelivered(conn, message.id).await? };
@@ -150,6 +162,7 @@ impl Line {
             attachments: message.attachments,
             created_at: message.created_at,
             run: message.run_id,
+            schedule: key.as_deref().and_then(nightjar_scheduler::sender_of),
             key: None,
             quoted: Vec::new(),
             message: Some(message.id),

@@ -4,7 +4,10 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use nightjar_agent::Outcome;
+use nightjar_agent::{
+    Outcome,
+    spend::{self, Of, Spent},
+};
 use nightjar_store::{
     Conn, EntryId, Result, Route, RunId, SessionId, Timestamp, inbox::Origin, secret::redact, transcript::Record,
 };
@@ -24,8 +27,9 @@ pub(crate) struct RunSummary {
     pub route: Route,
     /// How the input that woke it begins.
     pub opening: String,
-    pub model_calls: u32,
-    pub messages: u32,
+    #[sqlx(skip)]
+    pub spent: Spent,
+    pub messages: u64,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub outcome: Option<Outcome>,
@@ -38,14 +42,17 @@ pub(crate) async fn summaries(
     limit: usize,
 ) -> Result<Vec<RunSummary>> {
     let query = sqlx::query_as(
-        "SELECT *, coalesce(progress ->> 'model_calls', 0) AS model_calls,
+        "SELECT *,
              (SELECT count(*) FROM messages WHERE run_id = runs.id) AS messages,
              coalesce((SELECT body ->> 'text' FROM inputs WHERE run_id = runs.id AND wakes LIMIT 1), '') AS opening
          FROM runs WHERE session_id = ? AND id < ? ORDER BY id DESC LIMIT ?",
     );
     let query = query.bind(session).bind(before.unwrap_or(RunId(i64::MAX))).bind(limit as i64);
-    let mut runs: Vec<RunSummary> = query.fetch_all(conn).await?;
-    runs.iter_mut().for_each(|run| run.opening = nightjar_store::text::shorten(&redact(&run.opening), 160));
+    let mut runs: Vec<RunSummary> = query.fetch_all(&mut *conn).await?;
+    for run in &mut runs {
+        run.opening = nightjar_store::text::shorten(&redact(&run.opening), 160);
+        run.spent = spend::spent(conn, Of::Run(run.id)).await?;
+    }
     Ok(runs)
 }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use download::Downloads;
 pub use download::{ALBUM_WAIT, DOWNLOAD_RETRY_WAIT, DOWNLOAD_WAIT};
-pub use received::safe_name;
+pub use received::{attach_upload, safe_name};
 
 /// In either direction.
 pub const LARGEST_FILE: u64 = 64 << 20;

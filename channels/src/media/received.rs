@@ -6,10 +6,10 @@ use std::{
     path::Path,
 };
 
-use nightjar_store::{Attachment, Error, InputId, Result, images, inbox::Body};
+use nightjar_store::{Attachment, Blobs, Error, Home, InputId, Result, images, inbox::Body};
 use rustix::fs::{Mode, OFlags};
 
-use super::{Downloads, RemoteFile, Speaker};
+use super::{Downloads, RemoteFile, Speaker, join};
 
 const FOLDER: &str = "received";
 const LONGEST_STEM: usize = 100;
@@ -34,28 +34,13 @@ impl Received {
 
 impl Downloads {
     pub(super) async fn receive(&self, input: InputId, remote: &RemoteFile, file: Attachment) -> Received {
-        let (blobs, workspace) = (self.db.blobs(), self.home.workspace());
-        let (blob, name) = (blobs.path(&file), format!("{input}-{}", file.name));
-        let copied = tokio::task::spawn_blocking(move || {
-            let name = copy(&blob, &workspace, &name).map_err(Error::file(workspace.join(FOLDER)))?;
-            Ok((name, infer::get_from_path(blob).ok().flatten()))
-        });
-        let (name, kind) = match copied.await.unwrap_or(Err(Error::Stopping)) {
-            Ok(copied) => copied,
+        let blobs = self.db.blobs();
+        let label = if remote.voice.is_some() { "voice note" } else { "attached file" };
+        let body = match take_in(blobs, &self.home, format!("{input}-{}", file.name), label, &file).await {
+            Ok(body) => body,
             Err(error) => return Received::failed(remote, &error),
         };
-        let mut note = format!("{FOLDER}/{name} ({} bytes)", file.size);
-        let mut body = Body { attachments: vec![file.clone()], ..Body::default() };
-        if kind.is_some_and(|kind| kind.matcher_type() == infer::MatcherType::Image) {
-            match self.fit(&file).await {
-                Ok(image) => body.images.push(image),
-                Err(why) => note += &format!(", not shown: {why}"),
-            }
-        }
-        let Some(speaker) = remote.voice else {
-            return Received { body: body.with_data("attached file", note), complaint: None };
-        };
-        let body = body.with_data("voice note", note);
+        let Some(speaker) = remote.voice else { return Received { body, complaint: None } };
         let body = match self.speech.transcribe(blobs, &file).await {
             Ok(text) if text.is_empty() => return Received::complaining(body, "I heard no words in that.".into()),
             Ok(text) if speaker == Speaker::Owner => Body { text, ..body },
@@ -64,12 +49,36 @@ impl Downloads {
         };
         Received { body, complaint: None }
     }
+}
 
-    async fn fit(&self, file: &Attachment) -> Result<images::Image, images::ImageError> {
-        let path = self.db.blobs().path(file);
-        let bytes = tokio::fs::read(&path).await.map_err(Error::file(path))?;
-        images::store(self.db.blobs(), &file.name, bytes).await
+/// Adds a file that was uploaded in the app to a message.
+pub async fn attach_upload(blobs: &Blobs, home: &Home, body: &mut Body, file: &Attachment) -> Result<()> {
+    join(body, take_in(blobs, home, safe_name(&file.name), "attached file", file).await?);
+    Ok(())
+}
+
+async fn take_in(blobs: &Blobs, home: &Home, name: String, label: &str, file: &Attachment) -> Result<Body> {
+    let (blob, workspace) = (blobs.path(file), home.workspace());
+    let copied = tokio::task::spawn_blocking(move || {
+        let name = copy(&blob, &workspace, &name).map_err(Error::file(workspace.join(FOLDER)))?;
+        Ok((name, infer::get_from_path(blob).ok().flatten()))
+    });
+    let (name, kind) = copied.await.unwrap_or(Err(Error::Stopping))?;
+    let mut note = format!("{FOLDER}/{name} ({} bytes)", file.size);
+    let mut body = Body { attachments: vec![file.clone()], ..Body::default() };
+    if kind.is_some_and(|kind| kind.matcher_type() == infer::MatcherType::Image) {
+        match fit(blobs, file).await {
+            Ok(image) => body.images.push(image),
+            Err(why) => note += &format!(", not shown: {why}"),
+        }
     }
+    Ok(body.with_data(label, note))
+}
+
+async fn fit(blobs: &Blobs, file: &Attachment) -> Result<images::Image, images::ImageError> {
+    let path = blobs.path(file);
+    let bytes = tokio::fs::read(&path).await.map_err(Error::file(path))?;
+    images::store(blobs, &file.name, bytes).await
 }
 
 /// Copies `blob` into the folder under a name that is not taken, and returns that name.

@@ -4,7 +4,7 @@ use askama::Template;
 use axum::extract::{Path, Query, State};
 use nightjar_agent::Outcome;
 use nightjar_store::{
-    EntryId, RunId, SessionId,
+    EntryId, RunId, SessionId, Timestamp,
     images::Image,
     inbox::Origin,
     secret::redact,
@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::{
     Page, framed,
     line::FileView,
-    wording::{self, Time, count},
+    wording::{self, Time},
 };
 use crate::{
     App,
@@ -33,7 +33,7 @@ impl RunSummary {
             Origin::Owner => format!("You wrote {}", wording::place(self.route.channel)),
             Origin::Schedule => format!("Schedule{id} was due"),
             Origin::Worker => format!("Worker{id} reported"),
-            Origin::Card => "A card was answered or expired".into(),
+            Origin::Card => "A card was closed".into(),
             Origin::Webhook => "A webhook was called".into(),
             Origin::Host => "The Host passed on work".into(),
         }
@@ -56,23 +56,39 @@ impl RunSummary {
     }
 
     fn effort(&self) -> String {
-        let took = self.ended_at.map(|ended| wording::span(self.started_at, ended));
-        let sent = (self.messages > 0).then(|| count(self.messages, "message"));
-        [Some(count(self.model_calls, "model call")), sent, took].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+        let took = self.ended_at.map(|ended| format!(" · {}", wording::span(self.started_at, ended)));
+        wording::usage(&self.spent) + &took.unwrap_or_default()
     }
 }
 
 #[derive(Template)]
 #[template(path = "runs.html")]
 struct Runs {
-    runs: Vec<RunSummary>,
+    /// Each with the times at which the context was compacted between its start and the next one's.
+    runs: Vec<(RunSummary, Vec<Timestamp>)>,
     older: Option<RunId>,
+    /// What now stands for the part of the transcript that has left the context.
+    summary: String,
 }
 
 pub(super) async fn runs_of(app: &App, session: SessionId, before: Option<RunId>) -> Result<String, ApiError> {
-    let runs = runs::summaries(&mut *app.db.read().await?, session, before, RUNS_A_PAGE).await?;
+    let mut conn = app.db.read().await?;
+    let runs = runs::summaries(&mut conn, session, before, RUNS_A_PAGE).await?;
     let older = runs.get(RUNS_A_PAGE - 1).map(|run| run.id);
-    Ok(Runs { runs, older }.render()?)
+    let compactions = sqlx::query_scalar(
+        "SELECT started_at FROM model_calls WHERE purpose = 'compaction' AND session_id = ?1 AND started_at >= ?2
+         AND started_at < coalesce((SELECT started_at FROM runs WHERE id = ?3), 1 << 62) ORDER BY started_at",
+    );
+    let compactions = compactions.bind(session).bind(runs.last().map(|run| run.started_at)).bind(before);
+    let mut compactions: Vec<Timestamp> = compactions.fetch_all(&mut *conn).await?;
+    let summary = sqlx::query_scalar("SELECT head ->> 'summary' FROM contexts WHERE session_id = ?").bind(session);
+    let summary: Option<Option<String>> = summary.fetch_optional(&mut *conn).await?;
+    let with_compactions = |run: RunSummary| {
+        let since = compactions.split_off(compactions.partition_point(|time| *time < run.started_at));
+        (run, since)
+    };
+    let runs = runs.into_iter().map(with_compactions).collect();
+    Ok(Runs { runs, older, summary: summary.flatten().unwrap_or_default() }.render()?)
 }
 
 #[derive(Template)]
@@ -141,7 +157,7 @@ fn steps(record: &Record) -> Vec<Step> {
     };
     match &record.entry {
         Entry::Input { text, images, .. } => vec![step(0, "input", "Read", text, images)],
-        Entry::Note { text, .. } => vec![step(0, "note", "Note from the Host", text, &[])],
+        Entry::Note { text, images } => vec![step(0, "note", "Note from the Host", text, images)],
         Entry::Reply(reply) => {
             let prose = (!reply.text.trim().is_empty()).then(|| step(0, "prose", "Wrote", &reply.text, &[]));
             let calls = (1..).zip(&reply.calls).map(|(part, call)| {

@@ -1,7 +1,10 @@
 //! The conversation. The script asks this same page for earlier, later and changed lines.
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::{
+    extract::{Query, State},
+    response::{IntoResponse, Redirect},
+};
 use nightjar_agent::runs;
 use nightjar_store::{RunId, SessionId};
 use serde::Deserialize;
@@ -14,7 +17,7 @@ use crate::{
 
 const LINES: u32 = 30;
 /// Long lines make a shorter page, so that the first load stays small.
-const BYTES: usize = 40_000;
+const BYTES: usize = 32_000;
 const MOST_ASKED_AGAIN: usize = 100;
 
 #[derive(Debug, Deserialize)]
@@ -34,7 +37,6 @@ struct View {
     lines: Vec<String>,
     earlier: Option<Position>,
     later: Option<Position>,
-    latest: Position,
     is_detached: bool,
     working: Option<RunId>,
 }
@@ -43,6 +45,9 @@ pub(super) async fn page(State(app): State<App>, Query(window): Query<Window>) -
     let mut conn = app.db.read().await?;
     let working = runs::open(&mut conn, SessionId::BOT).await?.map(|run| run.id);
     let latest = lines::latest(&mut conn).await?;
+    if app.setup.model().is_none() && window.after.is_none() && window.before.is_none() {
+        return Ok(Redirect::to("/setup").into_response());
+    }
     let after = window.after.or(window.at.map(|at| Position(at.0.saturating_sub(6))));
     let mut positions = match after {
         Some(after) => lines::after(&mut conn, after, LINES).await?,
@@ -63,6 +68,6 @@ pub(super) async fn page(State(app): State<App>, Query(window): Query<Window>) -
     }
     let earlier = first.filter(|first| first.0 > 1);
     drop(conn);
-    let view = View { lines: shown, earlier, later, latest, is_detached: window.at.is_some(), working };
+    let view = View { lines: shown, earlier, later, is_detached: window.at.is_some(), working };
     framed(&app, "Chat", "Chat", view.render()).await
 }

@@ -2,10 +2,16 @@
 
 mod activity;
 mod approvals;
+mod connections;
 mod conversation;
 mod devices;
 mod line;
+mod memory;
+mod schedules;
+mod search;
+mod spending;
 mod wording;
+mod workers;
 
 use askama::Template;
 use axum::{
@@ -21,7 +27,7 @@ use qrcode::{QrCode, render::svg};
 use crate::{App, error::ApiError};
 
 /// Each has an icon of its own name, and is found at `/name`.
-const SECTIONS: &[&str] = &["Chat", "Approvals", "Activity", "Devices"];
+const SECTIONS: &[&str] = &["Chat", "Approvals", "Schedules", "Workers", "Activity", "Memory", "Connections", "Spending", "Devices"];
 
 pub(crate) fn routes() -> Router<App> {
     Router::new()
@@ -29,6 +35,15 @@ pub(crate) fn routes() -> Router<App> {
         .route("/approvals", get(approvals::page))
         .route("/activity", get(activity::of_bot))
         .route("/runs/{id}", get(activity::run))
+        .route("/search", get(search::page))
+        .route("/schedules", get(schedules::list))
+        .route("/schedules/{id}", get(schedules::one))
+        .route("/workers", get(workers::list))
+        .route("/workers/{id}", get(workers::one))
+        .route("/memory", get(memory::page))
+        .route("/connections", get(connections::page))
+        .route("/setup", get(connections::first_run))
+        .route("/spending", get(spending::page))
         .route("/devices", get(devices::page))
         .fallback(async || PageError(ApiError::not_found("There is no such page.")))
 }

@@ -1,5 +1,6 @@
 //! Values as a page words them. Templates call these as methods.
 
+use nightjar_agent::spend::Spent;
 use nightjar_store::{ChannelName, Timestamp};
 use serde::Serialize;
 
@@ -33,7 +34,7 @@ pub(super) fn place(channel: ChannelName) -> String {
     if channel == ChannelName::App { "in the app".into() } else { format!("on {}", channel.title()) }
 }
 
-pub(super) fn count(number: u32, noun: &str) -> String {
+pub(super) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
@@ -51,4 +52,22 @@ pub(super) fn span(from: Timestamp, to: Timestamp) -> String {
         seconds @ ..5400.0 => format!("{:.0} min", seconds / 60.0),
         seconds => format!("{:.1} h", seconds / 3600.0),
     }
+}
+
+pub(super) fn compact(number: &u64) -> String {
+    match *number {
+        ..10_000 => number.to_string(),
+        10_000..1_000_000 => format!("{}k", number / 1000),
+        _ => format!("{:.1}M", *number as f64 / 1e6),
+    }
+}
+
+/// The percentage of what the model read that came from the provider's cache.
+pub(super) fn cached(spent: &Spent) -> u64 {
+    (spent.cache_read * 100).checked_div(spent.input + spent.cache_read + spent.cache_write).unwrap_or(0)
+}
+
+pub(super) fn usage(spent: &Spent) -> String {
+    let calls = count(spent.calls, "model call");
+    if spent.calls == 0 { calls } else { format!("{} · {calls} · {}% cached", spent.cost(), cached(spent)) }
 }

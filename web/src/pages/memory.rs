@@ -1,0 +1,60 @@
+use askama::Template;
+use axum::extract::{Query, State};
+use nightjar_bot::memory::{Change, File};
+use nightjar_store::text::shorten;
+use serde::Deserialize;
+
+use super::{Page, framed, wording::Time};
+use crate::App;
+
+const CHANGES: u32 = 15;
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Which {
+    #[serde(default)]
+    file: File,
+}
+
+#[derive(Template)]
+#[template(path = "memory.html")]
+struct View {
+    /// Each with whether it is the one shown.
+    files: Vec<(String, bool)>,
+    purpose: &'static str,
+    /// The route that saves it.
+    save: String,
+    text: String,
+    changes: Vec<Change>,
+}
+
+impl View {
+    /// The first few lines that went, and that came, each with its class.
+    fn difference(&self, change: &Change) -> Vec<(&'static str, String)> {
+        let only_in = |text: &str, other: &str, class, sign| {
+            let other: std::collections::HashSet<_> = other.lines().collect();
+            let lines = text.lines().filter(|line| !line.trim().is_empty() && !other.contains(line));
+            lines.take(3).map(|line| (class, format!("{sign} {}", shorten(line, 200)))).collect::<Vec<_>>()
+        };
+        let Change { old_text, new_text, .. } = change;
+        [only_in(old_text, new_text, "removed", '−'), only_in(new_text, old_text, "added", '+')].concat()
+    }
+}
+
+pub(super) async fn page(State(app): State<App>, Query(Which { file }): Query<Which>) -> Page {
+    let mut files = app.memory.files();
+    files.sort_by_key(|other| *other != File::Memory);
+    let view = View {
+        files: files.iter().map(|other| (other.to_string(), *other == file)).collect(),
+        purpose: match file {
+            File::Memory => "The Bot’s own notes. It reads them before every reply, and you may change them.",
+            File::Agents => "Your standing instructions: how the Bot should work.",
+            File::Soul => "The Bot’s character and tone.",
+            File::User => "What the Bot should always know about you.",
+            File::Draft(_) => "A draft, which the Bot reads only when it needs to.",
+        },
+        save: format!("PUT /api/memory/files/{}", file.to_string().replace(' ', "%20")),
+        text: app.memory.read(&file)?,
+        changes: app.memory.changes(CHANGES).await?,
+    };
+    framed(&app, "Memory", "Memory", view.render()).await
+}

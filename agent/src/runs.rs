@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use nightjar_store::{Conn, Result, Route, RunId, SessionId, Timestamp, Topic, Tx, inbox::Origin, json_column};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::gate::audit::GatedCallId;
 
@@ -84,7 +85,7 @@ pub(crate) enum Verdict {
     Bound(Bound),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// A tool said so.
@@ -104,7 +105,7 @@ pub enum Outcome {
 
 json_column!(Outcome);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Bound {
     #[error("it reached its limit of model calls")]

@@ -5,8 +5,8 @@
 mod cards;
 mod history;
 mod measure;
-mod pages;
 mod month;
+mod pages;
 mod sandbox;
 mod schedules;
 mod workers;

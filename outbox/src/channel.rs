@@ -9,6 +9,7 @@ use std::{
 use async_trait::async_trait;
 use nightjar_store::{Attachment, ChannelName, Route, Timestamp, json_column};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{DeliveryId, MessageId, intake::Press};
 
@@ -132,7 +133,7 @@ pub enum Settled {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum HealthState {
     #[default]
@@ -142,7 +143,7 @@ pub enum HealthState {
     NeedsLogin,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Health {
     pub state: HealthState,
     /// The bot's name on the platform.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use nightjar_store::{ChannelName, Conn, Result, Route, Timestamp, Topic, Tx, id_type};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     MessageId, Part, QUEUED,
@@ -15,7 +16,7 @@ pub const CHANGED: Topic = Topic("deliveries");
 
 id_type!(DeliveryId);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
 pub enum DeliveryState {

@@ -5,6 +5,7 @@ use std::{fmt, time::Duration};
 use nightjar_store::{Conn, InputId, Result, RunId, Timestamp, Tx, id_type, inbox};
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
+use utoipa::ToSchema;
 
 use crate::{CHANGED, ScheduleId};
 
@@ -13,7 +14,7 @@ pub const KEPT: u32 = 500;
 
 id_type!(FiringId);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
 pub enum FiringState {
@@ -31,7 +32,7 @@ pub enum FiringState {
     Withdrawn,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct Firing {
     pub id: FiringId,
     pub schedule_id: ScheduleId,

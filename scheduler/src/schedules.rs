@@ -5,6 +5,7 @@ use std::fmt;
 use chrono_tz::Tz;
 use nightjar_store::{ChannelName, Conn, Result, Route, Timestamp, Tx, id_type, json_column, text::shorten};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{CHANGED, Check, ScheduleError, Timing, fire, firings, refused, words, zone};
 
@@ -27,7 +28,7 @@ pub struct Spec {
 
 json_column!(Spec);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
     /// Wakes the Bot.
@@ -36,9 +37,10 @@ pub enum Task {
     Text(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
+#[schema(as = ScheduleState)]
 pub enum State {
     Active,
     Paused,
@@ -57,12 +59,14 @@ pub struct Schedule {
 }
 
 /// A schedule as it is listed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = ScheduleSummary)]
 pub struct Summary {
     pub id: ScheduleId,
     pub name: String,
     pub state: State,
     pub when: String,
+    #[schema(value_type = String)]
     pub timezone: Tz,
     pub next_run_at: Option<Timestamp>,
     pub channel: ChannelName,

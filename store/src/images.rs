@@ -4,6 +4,7 @@ use std::io::Cursor;
 
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, codecs::jpeg::JpegEncoder};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Attachment, Blobs, Error};
 
@@ -14,7 +15,7 @@ const LARGEST_UNCHANGED: usize = 1 << 20;
 /// Room for a photograph of 64 megapixels, but not for a small file that claims to be far more.
 const LARGEST_DECODED: u64 = 256 << 20;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Image {
     pub file: Attachment,
     /// `image/png` or `image/jpeg`.

@@ -5,6 +5,7 @@ pub mod held;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     Attachment, Conn, InputId, Result, Route, RunId, SessionId, Timestamp, Topic, Tx, images::Image, json_column,
@@ -13,7 +14,7 @@ use crate::{
 /// An input has arrived.
 pub const CHANGED: Topic = Topic("inbox");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
 pub enum Origin {
@@ -64,7 +65,7 @@ pub struct Body {
 
 json_column!(Body);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Data {
     pub label: String,
     pub text: String,

@@ -1,6 +1,7 @@
 //! What a Session has read, said and done, in a form that belongs to no provider. It only grows.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     Conn, EntryId, InputId, Result, RunId, SessionId, Timestamp, Topic, Tx, images::Image, json_column, secret,
@@ -9,7 +10,7 @@ use crate::{
 pub const CHANGED: Topic = Topic("transcript");
 
 /// Text is stored as the model saw it, so that later requests repeat it byte for byte.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Entry {
     Input {
@@ -53,7 +54,7 @@ impl Entry {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Reply {
     pub text: String,
@@ -65,7 +66,7 @@ pub struct Reply {
     pub verbatim: Option<serde_json::Value>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -73,7 +74,7 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ToolResult {
     pub call_id: String,
     pub text: String,
@@ -82,7 +83,7 @@ pub struct ToolResult {
     pub images: Vec<Image>,
 }
 
-#[derive(Clone, Debug, Serialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, sqlx::FromRow, ToSchema)]
 pub struct Record {
     pub id: EntryId,
     pub run_id: RunId,

@@ -16,6 +16,7 @@ mod devices;
 mod markdown;
 mod memory;
 mod model_outages;
+mod openapi;
 mod pages;
 mod program;
 mod providers;

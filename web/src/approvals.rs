@@ -15,6 +15,7 @@ use nightjar_outbox::{
 };
 use nightjar_store::{Route, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -23,7 +24,7 @@ use crate::{
 
 const MOST_AUDITED: u32 = 10_000;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct OpenApproval {
     pub code: String,
     pub text: String,
@@ -39,7 +40,7 @@ pub(crate) async fn list(State(app): State<App>) -> ApiResult<Vec<OpenApproval>>
     Ok(Json(open))
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "decision", rename_all = "snake_case")]
 pub enum Decision {
     Approve { scope: Scope },
@@ -82,7 +83,7 @@ pub(crate) async fn revoke(State(app): State<App>, Path(id): Path<GrantId>) -> A
     Ok(Json(tx.commit().await?))
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct Limit {
     limit: Option<u32>,
 }

@@ -12,6 +12,7 @@ use nightjar_outbox::{
 };
 use nightjar_store::{Attachment, Route, inbox::Body};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -24,20 +25,19 @@ const LONGEST_TEXT: usize = 100_000;
 const LONGEST_KEY: usize = 100;
 const PAGE: u32 = 100;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct Earlier {
     /// Without it, the newest lines.
     before: Option<Position>,
 }
 
-/// Reads up to 100 lines of the conversation, oldest first.
 pub(crate) async fn list(State(app): State<App>, Query(Earlier { before }): Query<Earlier>) -> ApiResult<Vec<Line>> {
     let mut conn = app.db.read().await?;
     let positions = lines::before(&mut conn, before, PAGE).await?;
     Ok(Json(lines::read(&mut conn, &positions).await?))
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct NewLine {
     /// Chosen by the client. A repeat with the same key is accepted, and does nothing.
     pub key: String,
@@ -48,13 +48,12 @@ pub struct NewLine {
     pub attachments: Vec<Attachment>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Sent {
     /// The message's own position, the same for a repeat. The answer will come after it.
     pub after: Position,
 }
 
-/// Sends a message as the owner.
 pub(crate) async fn send(State(app): State<App>, Json(new): Json<NewLine>) -> ApiResult<Sent> {
     let NewLine { key, text, attachments } = new;
     if attachments.is_empty() || !text.is_empty() {
@@ -87,7 +86,6 @@ fn check_text(text: &str) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// Presses a message's button, counted from 0. Only the first answer to a card counts.
 pub(crate) async fn press(
     State(app): State<App>,
     Path((message, button)): Path<(MessageId, usize)>,
@@ -98,12 +96,11 @@ pub(crate) async fn press(
     Ok(Json(pressed))
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct OwnWords {
     text: String,
 }
 
-/// Answers a question in the owner's own words.
 pub(crate) async fn answer(
     State(app): State<App>,
     Path(code): Path<String>,

@@ -9,6 +9,7 @@ use axum::{
 use nightjar_store::{Conn, Db, Result, Secret, Timestamp, Topic, Tx, id_type};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -23,7 +24,7 @@ const SEEN_EVERY: Duration = Duration::from_secs(3600);
 
 id_type!(DeviceId);
 
-#[derive(Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct Device {
     pub id: DeviceId,
     pub name: String,
@@ -73,13 +74,11 @@ impl App {
     }
 }
 
-/// Lists the devices that are signed in.
 pub(crate) async fn list(State(app): State<App>, Extension(caller): Extension<Caller>) -> ApiResult<Vec<Device>> {
     let query = sqlx::query_as("SELECT *, id IS ? AS is_caller FROM devices ORDER BY id").bind(caller.device);
     Ok(Json(query.fetch_all(&mut *app.db.read().await?).await?))
 }
 
-/// Signs a device out, ends its event streams and voids the links that it made.
 pub(crate) async fn revoke(State(app): State<App>, Path(id): Path<DeviceId>) -> ApiResult<()> {
     let mut tx = app.db.write().await?;
     if sqlx::query("DELETE FROM devices WHERE id = ?").bind(id).execute(tx.conn()).await?.rows_affected() == 0 {

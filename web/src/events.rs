@@ -14,6 +14,7 @@ use nightjar_agent::{Outcome, runs};
 use nightjar_outbox::{cards, deliveries};
 use nightjar_store::{Conn, Db, Result, Route, SessionId, Topic, Watch, inbox, transcript};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -39,7 +40,7 @@ const TOPICS: &[Topic] = &[
     nightjar_workers::worker::CHANGED,
 ];
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
     /// A new line. The event's id is its position.
@@ -50,13 +51,12 @@ pub enum Event {
     Idle { failed: bool },
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct Cursor {
     /// `Last-Event-ID` overrides it. With neither, the stream begins with the latest ten lines.
     after: Option<Position>,
 }
 
-/// Follows the conversation, as server-sent events.
 pub(crate) async fn follow(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,

@@ -17,6 +17,7 @@ use tokio::{
     io::{AsyncReadExt, AsyncSeekExt},
 };
 use tokio_util::io::ReaderStream;
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -28,12 +29,11 @@ pub(crate) const LARGEST_UPLOAD: usize = 50 << 20;
 const MOST_ATTACHMENTS: usize = 10;
 const LONGEST_NAME: usize = 255;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct FileName {
     name: String,
 }
 
-/// Stores the request's body, of at most 50 MiB, for a message to attach.
 pub(crate) async fn upload(
     State(app): State<App>,
     Query(FileName { name }): Query<FileName>,
@@ -78,7 +78,6 @@ pub(crate) async fn attach(app: &App, mut body: Body, attachments: Vec<Attachmen
     Ok(body)
 }
 
-/// Downloads an attachment, or one range of its bytes.
 pub(crate) async fn download(
     State(app): State<App>,
     Path((sha256, name)): Path<(String, String)>,

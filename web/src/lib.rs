@@ -1,5 +1,6 @@
 //! The HTTP API and the pages. A page only reads: whatever it changes, it changes through the API.
 
+mod api;
 pub mod approvals;
 mod assets;
 mod auth;
@@ -14,6 +15,7 @@ pub mod lines;
 mod listen;
 pub mod markdown;
 pub mod memory;
+mod openapi;
 mod pages;
 mod runs;
 pub mod schedules;
@@ -31,7 +33,7 @@ use axum::{
     Router,
     extract::DefaultBodyLimit,
     middleware,
-    routing::{delete, get, post},
+    routing::{get, post},
 };
 use nightjar_outbox::Channels;
 use nightjar_store::{Db, Home};
@@ -66,41 +68,7 @@ pub async fn serve(listeners: Listeners, app: App) {
 }
 
 pub fn router(app: App) -> Router {
-    let api = Router::new()
-        .route("/status", get(status::get))
-        .route("/messages", post(conversation::send).get(conversation::list))
-        .route("/messages/{message}/buttons/{button}", post(conversation::press))
-        .route("/questions/{code}", post(conversation::answer))
-        .route("/events", get(events::follow))
-        .route("/files", post(files::upload).layer(DefaultBodyLimit::max(files::LARGEST_UPLOAD)))
-        .route("/files/{sha256}/{name}", get(files::download))
-        .route("/sessions/{id}/runs", get(runs::list))
-        .route("/runs/{id}/entries", get(runs::entries))
-        .route("/search", get(search::search))
-        .route("/setup/model", post(setup::choose_model))
-        .route("/setup/channels/{channel}", post(setup::connect))
-        .route("/links", post(sign_in::link))
-        .route("/devices", get(devices::list))
-        .route("/devices/{id}", delete(devices::revoke))
-        .route("/approvals", get(approvals::list))
-        .route("/approvals/{code}", post(approvals::decide))
-        .route("/grants", get(approvals::grants))
-        .route("/grants/{id}", delete(approvals::revoke))
-        .route("/audit", get(approvals::audit))
-        .route("/schedules", get(schedules::list))
-        .route("/schedules/{id}", post(schedules::change))
-        .route("/schedules/{id}/history", get(schedules::history))
-        .route("/workers", get(workers::list).post(workers::create))
-        .route("/workers/{id}", get(workers::show))
-        .route("/workers/{id}/messages", post(workers::send))
-        .route("/workers/{id}/stop", post(workers::stop))
-        .route("/usage", get(usage::get))
-        .route("/memory/files", get(memory::files))
-        .route("/memory/files/{*file}", get(memory::read).put(memory::save))
-        .route("/memory/changes", get(memory::changes))
-        .route("/memory/changes/{id}/undo", post(memory::undo))
-        .route("/forget", post(memory::forget))
-        .fallback(error::not_found);
+    let api = api::routes().router.fallback(error::not_found);
     let for_browsers = pages::routes()
         .nest("/api", api)
         .layer(middleware::from_fn_with_state(app.clone(), auth::require_device))

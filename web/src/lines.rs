@@ -9,13 +9,14 @@ use nightjar_store::{
 };
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
+use utoipa::ToSchema;
 
 id_type!(
     /// A line's place in the conversation. Later lines have higher ones.
     Position
 );
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Speaker {
     #[default]
@@ -25,7 +26,7 @@ pub enum Speaker {
     Host,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Line {
     pub position: Position,
     pub speaker: Speaker,
@@ -51,7 +52,7 @@ pub struct Line {
     pub(crate) card: Option<(Card, String)>,
 }
 
-#[derive(Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct Undelivered {
     pub state: DeliveryState,
     pub trouble: Option<String>,

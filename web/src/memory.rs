@@ -7,6 +7,7 @@ use axum::{
 };
 use nightjar_bot::memory::{Change, ChangeId, File, Forgotten, MemoryError};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -25,15 +26,15 @@ impl From<MemoryError> for ApiError {
     }
 }
 
-pub(crate) async fn files(State(app): State<App>) -> Json<Vec<File>> {
-    Json(app.memory.files())
+pub(crate) async fn files(State(app): State<App>) -> Json<Vec<String>> {
+    Json(app.memory.files().iter().map(File::to_string).collect())
 }
 
 pub(crate) async fn read(State(app): State<App>, Path(file): Path<String>) -> ApiResult<String> {
     Ok(Json(app.memory.read(&file.parse()?)?))
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct Edit {
     /// The text that was edited. If the file no longer has it, nothing is saved.
     read: String,
@@ -56,7 +57,7 @@ pub(crate) async fn undo(State(app): State<App>, Path(id): Path<ChangeId>) -> Ap
     Ok(Json(app.memory.undo(id).await?))
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Forget {
     pub text: String,
 }

@@ -12,13 +12,14 @@ use nightjar_store::{
     Conn, EntryId, Result, Route, RunId, SessionId, Timestamp, inbox::Origin, secret::redact, transcript::Record,
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{App, error::ApiResult};
 
 pub(crate) const RUNS_A_PAGE: usize = 30;
 pub(crate) const ENTRIES_A_PAGE: usize = 60;
 
-#[derive(Debug, Serialize, sqlx::FromRow)]
+#[derive(Debug, Serialize, sqlx::FromRow, ToSchema)]
 pub(crate) struct RunSummary {
     pub id: RunId,
     pub session_id: SessionId,
@@ -56,12 +57,11 @@ pub(crate) async fn summaries(
     Ok(runs)
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct RunsBefore {
     pub before: Option<RunId>,
 }
 
-/// Lists 30 of a Session's Runs, newest first. The Bot is Session 1.
 pub(crate) async fn list(
     State(app): State<App>,
     Path(id): Path<SessionId>,
@@ -70,12 +70,11 @@ pub(crate) async fn list(
     Ok(Json(summaries(&mut *app.db.read().await?, id, before, RUNS_A_PAGE).await?))
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct EntriesAfter {
     pub after: Option<EntryId>,
 }
 
-/// Reads 60 entries of a Run's transcript, oldest first.
 pub(crate) async fn entries(
     State(app): State<App>,
     Path(id): Path<RunId>,

@@ -8,6 +8,7 @@ use axum::{
 use nightjar_bot::schedules::Fired;
 use nightjar_scheduler::{ScheduleError, ScheduleId, Summary, firings, schedules, zone};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -32,7 +33,7 @@ pub(crate) async fn history(State(app): State<App>, Path(id): Path<ScheduleId>) 
     Ok(Json(nightjar_bot::schedules::history(&mut *app.db.read().await?, id, firings::KEPT).await?))
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Change {
     Pause,

@@ -6,6 +6,7 @@ use axum::{
 };
 use nightjar_store::{RunId, SessionId, Timestamp, history, secret::redact, transcript::Entry};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -18,13 +19,13 @@ const LONGEST_QUERY: usize = 500;
 const BEFORE_MATCH: usize = 80;
 const EXCERPT: usize = 280;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct Words {
     #[serde(default)]
     pub q: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Found {
     pub session_id: SessionId,
     pub run: RunId,
@@ -36,7 +37,6 @@ pub(crate) struct Found {
     pub created_at: Timestamp,
 }
 
-/// Searches every transcript, and gives the 25 best hits.
 pub(crate) async fn search(State(app): State<App>, Query(Words { q }): Query<Words>) -> ApiResult<Vec<Found>> {
     if q.len() > LONGEST_QUERY {
         return Err(ApiError::bad_request(format!("a search may have at most {LONGEST_QUERY} bytes")));

@@ -7,6 +7,7 @@ use axum::{
 };
 use nightjar_store::ChannelName;
 use serde::Deserialize;
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -25,7 +26,7 @@ pub trait Setup: Send + Sync {
 }
 
 /// An empty field keeps what is configured, or else takes the provider's default.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelChoice {
     pub provider: String,
@@ -35,7 +36,7 @@ pub struct ModelChoice {
     pub api_key: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tokens {
     /// For Slack, the bot token.
@@ -45,12 +46,10 @@ pub struct Tokens {
     pub app_token: String,
 }
 
-/// Tries a model with one real call, and makes it the Bot's if that works.
 pub(crate) async fn choose_model(State(app): State<App>, Json(choice): Json<ModelChoice>) -> ApiResult<()> {
     app.setup.choose_model(choice).await.map(Json).map_err(ApiError::bad_request)
 }
 
-/// Tries a channel's tokens, and connects it if they work. `/api/status` then has the pairing code.
 pub(crate) async fn connect(
     State(app): State<App>,
     Path(channel): Path<ChannelName>,

@@ -16,6 +16,7 @@ use axum::{
 use cookie::{Cookie, SameSite};
 use nightjar_store::{Result, Secret, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -33,7 +34,7 @@ const LONGEST_NAME: usize = 60;
 /// The longest that browsers allow.
 const COOKIE_LIFETIME: cookie::time::Duration = cookie::time::Duration::days(400);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Link {
     /// `…/link#HOST.CODE`. No request carries a fragment, so neither a link preview nor a proxy's log sees it.
     pub url: String,
@@ -56,7 +57,6 @@ impl App {
     }
 }
 
-/// Makes a sign-in link that works once, within ten minutes.
 pub(crate) async fn link(State(app): State<App>, Extension(caller): Extension<Caller>) -> ApiResult<Link> {
     Ok(Json(app.new_link(caller.device).await?))
 }

@@ -5,10 +5,11 @@ use nightjar_agent::runs;
 use nightjar_outbox::{DeliveryState, Health, deliveries};
 use nightjar_store::{ChannelName, SessionId, inbox};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{App, error::ApiResult};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     pub version: String,
     pub channels: BTreeMap<ChannelName, Health>,

@@ -14,6 +14,7 @@ use nightjar_workers::{
     worker,
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     App,
@@ -33,18 +34,16 @@ impl From<WorkerError> for ApiError {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct Which {
     #[serde(default)]
     archived: bool,
 }
 
-/// Lists workers: those that are not at rest first, and then the newest.
 pub(crate) async fn list(State(app): State<App>, Query(Which { archived }): Query<Which>) -> ApiResult<Vec<Summary>> {
     Ok(Json(app.workers.list(archived, MOST_LISTED).await?))
 }
 
-/// Starts a Session with no parent, whose brief is the owner's own words.
 pub(crate) async fn create(State(app): State<App>, Json(order): Json<Order>) -> ApiResult<SessionId> {
     let draft = app.workers.draft(order).await?;
     let mut tx = app.db.write().await?;
@@ -53,13 +52,12 @@ pub(crate) async fn create(State(app): State<App>, Json(order): Json<Order>) -> 
     Ok(Json(worker.id))
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct Patience {
     #[serde(default)]
     wait: bool,
 }
 
-/// Shows a worker's settings, approvals and reports. With `wait`, first gives it 30 s to need the owner.
 pub(crate) async fn show(
     State(app): State<App>,
     Path(id): Path<SessionId>,
@@ -73,12 +71,11 @@ pub(crate) async fn show(
     Ok(Json(app.workers.details(id).await?))
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Message {
     pub text: String,
 }
 
-/// Steers a worker, or starts its next Run.
 pub(crate) async fn send(
     State(app): State<App>,
     Path(id): Path<SessionId>,

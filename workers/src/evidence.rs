@@ -9,6 +9,7 @@ use std::{
 use nightjar_store::{Error, Home, Result, inbox::Body, json_column, secret::redact, text::shorten};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
+use utoipa::ToSchema;
 
 use crate::{State, Status, Worker, WorkerError, Workers, checkout::Checkout, report};
 
@@ -20,7 +21,7 @@ const GATHERINGS_WITH_VERIFY: u32 = 3;
 /// In the workspace, so that `SendUser` can attach what is in it.
 const REPORTS: &str = "reports";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Evidence {
     pub changes: Changes,
     pub verified: Option<Verified>,
@@ -28,7 +29,7 @@ pub struct Evidence {
 
 json_column!(Evidence);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Changes {
     Commits {
@@ -40,6 +41,7 @@ pub enum Changes {
         diffstat: String,
         new_files: Vec<String>,
         /// Relative to the workspace. `None` if nothing has changed.
+        #[schema(value_type = Option<String>)]
         diff: Option<PathBuf>,
     },
     /// Outside git, all that can be told is which files have been written since the worker began.
@@ -51,7 +53,7 @@ pub enum Changes {
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Verified {
     pub command: String,
     pub passed: bool,

@@ -7,6 +7,7 @@ use nightjar_store::{
     sessions::{self, SessionKind},
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     Closing, Profile, Sender, Site, State, Worker, WorkerError, Workers, control, report,
@@ -17,7 +18,7 @@ use crate::{
 const LONGEST_VERIFY: usize = 2000;
 const MOST_UNFINISHED: usize = 200;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Order {
     pub title: String,

@@ -14,13 +14,15 @@ use nightjar_store::{
     text::shorten,
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Evidence, Worker};
 
 const LONGEST_CLAIM: usize = 20_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = WorkerStatus)]
 pub enum Status {
     /// Which is not to say that it succeeded.
     #[error("finished")]
@@ -35,7 +37,7 @@ pub enum Status {
     Stopped,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Ending {
     pub status: Status,
     /// Its last prose if it finished, and otherwise the reason.
@@ -67,7 +69,8 @@ impl Ending {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
+#[schema(as = WorkerReport)]
 pub struct Report {
     pub worker_id: SessionId,
     pub ending: Ending,

@@ -9,13 +9,15 @@ use nightjar_agent::{
 use nightjar_outbox::cards;
 use nightjar_store::{Conn, Result, SessionId, Timestamp, inbox, text::frame};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Profile, Report, State, Worker, WorkerError, Workers, report, worker};
 
 const MOST_CARRIED_OVER: u32 = 20;
 const MOST_APPROVALS: u32 = 200;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = WorkerSummary)]
 pub struct Summary {
     pub id: SessionId,
     pub parent_session_id: Option<SessionId>,
@@ -30,16 +32,18 @@ pub struct Summary {
 }
 
 /// All that is recorded of one attempt, but for its transcript.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Details {
     #[serde(flatten)]
     pub summary: Summary,
     pub brief: String,
     /// As they were in force.
+    #[schema(value_type = Object)]
     pub settings: Profile,
     pub tools: Option<Vec<String>>,
     pub verify: Option<String>,
     pub continued_from: Option<SessionId>,
+    #[schema(value_type = String)]
     pub folder: PathBuf,
     /// The codes of the cards that it waits for.
     pub open_cards: Vec<String>,

@@ -5,15 +5,17 @@ use std::{fmt, path::Path};
 use nightjar_store::{Conn, InputId, Result, Route, SessionId, Timestamp, Topic, Tx, inbox};
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
+use utoipa::ToSchema;
 
 use crate::{Ending, Profile, Site, WorkerError, checkout::Checkout};
 
 /// A worker has been made or changed.
 pub const CHANGED: Topic = Topic("workers");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
+#[schema(as = WorkerState)]
 pub enum State {
     /// It has something to do, and no place among those that run.
     Queued,

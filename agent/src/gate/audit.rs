@@ -4,13 +4,14 @@ use nightjar_outbox::cards::{self, CardId};
 use nightjar_store::{Conn, Result, RunId, SessionId, Timestamp, Tx, id_type, inbox::Origin};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::{Proposal, grants::Holder};
 use crate::Call;
 
 id_type!(GatedCallId);
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct GatedCall {
     pub id: GatedCallId,
     pub session_id: SessionId,

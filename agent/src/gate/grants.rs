@@ -6,13 +6,14 @@ use nightjar_store::{
     Conn, Result, SessionId, Timestamp, Tx, id_type, inbox::Origin, json_column, sessions::SessionKind,
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Permission;
 use crate::Call;
 
 id_type!(GrantId);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Holder {
     Everyone,
@@ -43,7 +44,7 @@ impl fmt::Display for Holder {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct Grant {
     pub id: GrantId,
     pub holder: Holder,

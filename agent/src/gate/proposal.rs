@@ -5,9 +5,10 @@ use std::fmt;
 use nightjar_store::{Attachment, json_column};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 /// Something that can be granted, written `kind:subject`. A grant covers exactly that subject.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(transparent)]
 #[sqlx(transparent)]
 pub struct Permission(String);
@@ -33,7 +34,7 @@ impl fmt::Display for Permission {
 }
 
 /// An approved call is planned again, and runs only if it then proposes the very same.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Proposal {
     /// Completes "wants to …".
     pub action: String,
@@ -47,7 +48,7 @@ pub struct Proposal {
 
 json_column!(Proposal);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Field {
     pub name: String,
     pub value: String,

@@ -1,12 +1,13 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// How a limit in dollars applies to a model whose price is unknown.
 const UNPRICED_TOKENS_PER_DOLLAR: f64 = 400_000.0;
 
 /// The sum of some model calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 #[serde(default)]
 pub struct Spent {
     pub calls: u64,
@@ -56,7 +57,7 @@ fn money(dollars: f64) -> String {
 }
 
 /// A limit on spending. It is reached when either part is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     #[serde(deserialize_with = "amount")]

@@ -10,6 +10,7 @@ use nightjar_outbox::{
 };
 use nightjar_store::{Conn, Result, Timestamp, Topic, Tx, inbox};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{
     Budget, Of,
@@ -24,7 +25,7 @@ pub const CAP_WAIT: &str = "daily cap";
 pub const LIMITS_CHANGED: Topic = Topic("limits");
 
 /// `[limits]`, each for one of the owner's days.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Schedules, webhooks, workers and their reports.

@@ -7,6 +7,7 @@ use chrono_tz::Tz;
 use nightjar_store::{Db, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 use sqlx::{QueryBuilder, Sqlite};
+use utoipa::ToSchema;
 
 use super::{Limits, Of, Spent, ledger::SUMS, spent};
 use crate::Settings;
@@ -19,7 +20,7 @@ const SOURCE: &str = "CASE WHEN session_id != 1 THEN 'worker ' || session_id
                            WHEN origin = 'worker' THEN 'reports of workers'
                            WHEN attended THEN 'owner' ELSE origin END";
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Query {
     /// The owner's days, today being the last.
@@ -33,7 +34,7 @@ impl Default for Query {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Grouping {
     Day,
@@ -43,7 +44,8 @@ pub enum Grouping {
     Run,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = UsageReport)]
 pub struct Report {
     pub days: u16,
     /// The most recent first.
@@ -53,7 +55,8 @@ pub struct Report {
     pub limits: Limits,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
+#[schema(as = UsageLine)]
 pub struct Line {
     pub name: String,
     #[serde(flatten)]

@@ -8,6 +8,7 @@ use std::{
 
 use nightjar_store::{Error, Result, RunId, Timestamp, id_type, inbox::Origin, secret::redact};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{File, MOST_DRAFTS, Memory, MemoryError};
 
@@ -17,7 +18,7 @@ const MOST_CHANGES: u32 = 1000;
 id_type!(ChangeId);
 
 /// What a write goes back to.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct Author {
     pub origin: Origin,
     pub origin_id: Option<i64>,
@@ -29,10 +30,12 @@ impl Author {
     pub const OWNER: Self = Self { origin: Origin::Owner, origin_id: None, run_id: None };
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
+#[schema(as = MemoryChange)]
 pub struct Change {
     pub id: ChangeId,
     #[sqlx(try_from = "String")]
+    #[schema(value_type = String)]
     pub file: File,
     pub old_text: String,
     pub new_text: String,

@@ -6,6 +6,7 @@ use nightjar_store::{EntryId, Error, Result, Tx, history};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{QueryBuilder, Sqlite, types::Json};
+use utoipa::ToSchema;
 
 use super::{Memory, MemoryError};
 
@@ -43,7 +44,7 @@ const WORDS: [&str; 22] = [
 /// Those whose values the Host parses or sends back as they are.
 const NEVER: [&str; 6] = ["tools", "route", "cron", "by", "signature", "encrypted_content"];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Forgotten {
     pub records: usize,
     pub files: usize,

@@ -14,11 +14,12 @@ use nightjar_outbox::{
 use nightjar_scheduler::{Ending, Firing, ScheduleError, ScheduleId, State, firings, schedules};
 use nightjar_store::{Conn, Result, Tx, inbox::Origin};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub(crate) use tool::ScheduledTask;
 
 /// A firing as its schedule's history shows it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Fired {
     #[serde(flatten)]
     pub firing: Firing,

@@ -8,11 +8,12 @@ use nightjar_store::{
     text::shorten,
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Answer, Card, CardId, CardKind, CardState, Choice, NewCard};
 use crate::{Message, MessageKind, NewMessage, deliveries, messages};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Answered {
     Taken,

@@ -7,6 +7,7 @@ pub(crate) mod typed;
 
 use nightjar_store::{ChannelName, Conn, Result, Route, RunId, SessionId, Timestamp, Topic, Tx, id_type, json_column};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use answer::{Answered, answer, withdraw, withdraw_all};
 pub use draw::{draw, visible};
@@ -32,7 +33,7 @@ pub enum CardKind {
     Prompt,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
 pub enum CardState {
@@ -69,7 +70,7 @@ pub enum Answer {
 
 json_column!(Answer);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Once,

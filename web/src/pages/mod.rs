@@ -27,7 +27,8 @@ use qrcode::{QrCode, render::svg};
 use crate::{App, error::ApiError};
 
 /// Each has an icon of its own name, and is found at `/name`.
-const SECTIONS: &[&str] = &["Chat", "Approvals", "Schedules", "Workers", "Activity", "Memory", "Connections", "Spending", "Devices"];
+const SECTIONS: &[&str] =
+    &["Chat", "Approvals", "Schedules", "Workers", "Activity", "Memory", "Connections", "Spending", "Devices"];
 
 pub(crate) fn routes() -> Router<App> {
     Router::new()

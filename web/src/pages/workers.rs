@@ -109,7 +109,14 @@ async fn read_diff(app: &App, path: &std::path::Path) -> String {
 }
 
 fn diff_class(line: &str) -> &'static str {
-    const CLASSES: [(&str, &str); 7] =
-        [("diff ", "name"), ("+++", "meta"), ("---", "meta"), ("index ", "meta"), ("@@", "meta"), ("+", "added"), ("-", "removed")];
+    const CLASSES: [(&str, &str); 7] = [
+        ("diff ", "name"),
+        ("+++", "meta"),
+        ("---", "meta"),
+        ("index ", "meta"),
+        ("@@", "meta"),
+        ("+", "added"),
+        ("-", "removed"),
+    ];
     CLASSES.iter().find(|(start, _)| line.starts_with(start)).map_or("", |(_, class)| class)
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a benchmark, a panic is the report")]
 
 mod cards;
+mod channels;
 mod history;
 mod measure;
 mod month;
@@ -18,6 +19,7 @@ type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("cards", || Box::pin(cards::run())),
+    ("channels", || Box::pin(channels::run())),
     ("history", || Box::pin(history::run())),
     ("month", || Box::pin(month::run())),
     ("schedules", || Box::pin(schedules::run())),

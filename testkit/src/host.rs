@@ -4,16 +4,20 @@ use std::{sync::Arc, time::Duration};
 
 use nightjar::{ClientAccess, Host, Surroundings, config::Config};
 use nightjar_agent::{Tool, runs};
+use nightjar_channels::{ALBUM_WAIT, SETTLE_WAIT};
 use nightjar_outbox::deliveries;
-use nightjar_store::{Clock, Db, Home, ManualClock, Timestamp};
+use nightjar_store::{ChannelName, Clock, Db, Home, ManualClock, Timestamp};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::{
+    chat::ChatApp,
+    discord::Discord,
     model::{self, Model},
+    slack::Slack,
     soon,
-    telegram::{self, Telegram},
+    telegram::Telegram,
 };
 
 /// Monday, 4 January 2027, 09:00 in Berlin.
@@ -22,6 +26,7 @@ const START: Timestamp = Timestamp(1_799_049_600_000);
 pub struct Builder {
     config: toml::Table,
     tools: Vec<Arc<dyn Tool>>,
+    channels: Vec<ChannelName>,
     paired: bool,
     now: Timestamp,
 }
@@ -38,6 +43,13 @@ impl Builder {
     #[must_use]
     pub fn tool(mut self, tool: Arc<dyn Tool>) -> Self {
         self.tools.push(tool);
+        self
+    }
+
+    /// Configures this platform too. Telegram always is.
+    #[must_use]
+    pub fn channel(mut self, channel: ChannelName) -> Self {
+        self.channels.push(channel);
         self
     }
 
@@ -58,22 +70,17 @@ impl Builder {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path().join("home")).unwrap();
         std::fs::create_dir(home.path()).unwrap();
-        let owner = if self.paired { format!("owner = {}", telegram::OWNER) } else { String::new() };
+        let (slack, discord) = (Slack::start(clock.clone()), Discord::start(clock.clone()));
         let usual = format!(
             "timezone = 'Europe/Berlin'
              server.listen = '127.0.0.1:0'
-             model = {{ base_url = '{}/v1', name = 'test-model', api_key = '{}' }}
-             [channels.telegram]
-             token = '{}'
-             api_url = '{}'
-             {owner}",
+             model = {{ base_url = '{}/v1', name = 'test-model', api_key = '{}' }}",
             model.server.url(),
             model::KEY,
-            telegram::TOKEN,
-            telegram.server.url(),
         );
         std::fs::write(home.config(), usual).unwrap();
-        let host = TestHost { telegram, model, clock, home, tools: self.tools, running: None, folder };
+        let host = TestHost { telegram, slack, discord, model, clock, home, tools: self.tools, running: None, folder };
+        self.channels.iter().for_each(|channel| host.configure(&host.app(*channel).config(self.paired)));
         host.configure(&self.config.to_string());
         host
     }
@@ -96,6 +103,8 @@ fn merge(base: &mut toml::Table, over: toml::Table) {
 
 pub struct TestHost {
     pub telegram: Telegram,
+    pub slack: Slack,
+    pub discord: Discord,
     pub model: Model,
     pub clock: ManualClock,
     pub home: Home,
@@ -108,11 +117,26 @@ pub struct TestHost {
 
 impl TestHost {
     pub fn builder() -> Builder {
-        Builder { config: toml::Table::new(), tools: Vec::new(), paired: true, now: START }
+        Builder {
+            config: toml::Table::new(),
+            tools: Vec::new(),
+            channels: vec![ChannelName::Telegram],
+            paired: true,
+            now: START,
+        }
     }
 
     pub async fn start() -> Self {
         Self::builder().start().await
+    }
+
+    pub fn app(&self, channel: ChannelName) -> &dyn ChatApp {
+        match channel {
+            ChannelName::Telegram => &self.telegram,
+            ChannelName::Slack => &self.slack,
+            ChannelName::Discord => &self.discord,
+            ChannelName::App => panic!("the app has no stand-in"),
+        }
     }
 
     /// Lays this TOML over the configuration file.
@@ -173,8 +197,11 @@ impl TestHost {
     }
 
     /// Waits until every update is confirmed, every input is answered and every message is sent or given up.
+    /// It moves the clock past the waits for the rest of an album and for a lost send to show.
     pub async fn settle(&self) {
-        self.telegram.all_confirmed().await;
+        for channel in self.running().channels.all().into_keys().filter(|channel| *channel != ChannelName::App) {
+            self.app(channel).all_confirmed().await;
+        }
         let (mut ended, mut delivered) = (self.db().watch(runs::ENDED), self.db().watch(deliveries::CHANGED));
         let mut workers = self.db().watch(nightjar_workers::worker::CHANGED);
         let unfinished = "SELECT (SELECT count(*) FROM inputs WHERE run_id IS NULL AND wakes)
@@ -187,6 +214,8 @@ impl TestHost {
                     () = ended.changed() => {}
                     () = workers.changed() => {}
                     () = delivered.changed() => {}
+                    _ = self.clock.skip(ALBUM_WAIT) => {}
+                    _ = self.clock.skip(SETTLE_WAIT) => {}
                 }
             }
         };

@@ -3,11 +3,15 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a test, a panic is the report")]
 
 pub mod browser;
+pub mod chat;
+pub mod discord;
 mod host;
 pub mod model;
 pub mod month;
 mod past;
 mod server;
+pub mod slack;
+pub mod speech;
 pub mod telegram;
 mod tools;
 mod waiting;

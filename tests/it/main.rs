@@ -6,6 +6,7 @@ mod approvals;
 mod browser;
 mod card_answers;
 mod card_interleavings;
+mod channels;
 mod cli;
 mod coding_tools;
 mod compaction;

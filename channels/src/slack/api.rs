@@ -127,6 +127,7 @@ impl Api {
 }
 
 fn connector(needs_roots: bool) -> HttpsConnector<HttpConnector> {
+    #[allow(deprecated, reason = "it takes ring, the only provider that is built in")]
     let tls = rustls::ClientConfig::builder;
     // With no roots every handshake fails, and its error says that the issuer is unknown.
     let rooted = needs_roots.then(|| tls().with_native_roots().ok()).flatten();

@@ -1,22 +1,25 @@
 //! The side that the bot calls, with Telegram's rules and its words for each refusal.
 
-use std::collections::HashMap;
-
 use axum::{
     Json, Router,
-    extract::{FromRequest, Multipart, Path, Request, State},
+    extract::{Path, Request, State},
     http::StatusCode,
     response::{IntoResponse, Response},
-    routing::post,
+    routing::{get, post},
 };
 use serde_json::{Value, json};
 
 use super::{Chat, Fault, Shared, Shown, TOKEN, bot, html};
-use crate::hang_up;
+use crate::{
+    chat::{Calls, Files},
+    hang_up,
+};
+
+const LARGEST_DOWNLOAD: usize = 20 << 20;
+const LARGEST_PHOTO: usize = 10 << 20;
+const LARGEST_UPLOAD: usize = 50 << 20;
 
 struct Refusal(u16, String);
-
-type Files = HashMap<String, (String, Vec<u8>)>;
 
 fn bad_request(why: &str) -> Refusal {
     Refusal(400, format!("Bad Request: {why}"))
@@ -30,7 +33,10 @@ impl IntoResponse for Refusal {
 }
 
 pub(super) fn router(shared: Shared) -> Router {
-    Router::new().route("/{token}/{method}", post(handle)).with_state(shared)
+    Router::new()
+        .route("/{token}/{method}", post(handle))
+        .route("/file/{token}/files/{file}", get(download))
+        .with_state(shared)
 }
 
 async fn handle(
@@ -41,51 +47,29 @@ async fn handle(
     if token != format!("bot{TOKEN}") {
         return Refusal(401, "Unauthorized".into()).into_response();
     }
-    let Some((parameters, files)) = parameters(request).await else { return hang_up() };
+    let Some((parameters, files)) = Calls::read(request).await else { return hang_up() };
     let method = method.to_lowercase();
-    let fault = shared.chat.change(|chat| {
-        chat.calls.push((method.clone(), parameters.clone()));
-        chat.faults.get_mut(&method)?.pop_front()
-    });
-    match &fault {
-        Some(Fault::Refuse(status, why)) => return Refusal(*status, (*why).into()).into_response(),
-        Some(Fault::RateLimit(seconds)) => {
-            let why = format!("Too Many Requests: retry after {seconds}");
-            let body =
-                json!({ "ok": false, "error_code": 429, "description": why, "parameters": { "retry_after": seconds } });
-            return (StatusCode::TOO_MANY_REQUESTS, Json(body)).into_response();
-        }
-        Some(Fault::HoldBefore(hold)) => hold.wait().await,
-        _ => {}
-    }
-    let result = call(&shared, &method, parameters, files).await;
-    match &fault {
-        Some(Fault::LoseAnswer) => return hang_up(),
-        Some(Fault::HoldAfter(hold)) => hold.wait().await,
-        _ => {}
-    }
-    result.map(|result| Json(json!({ "ok": true, "result": result }))).into_response()
+    let fault = shared.chat.change(|chat| chat.calls.record(&method, &parameters));
+    let answer = async {
+        let result = call(&shared, &method, parameters, files).await;
+        result.map(|result| Json(json!({ "ok": true, "result": result }))).into_response()
+    };
+    Fault::meet(fault, refuse, answer).await
 }
 
-/// `None` if the request broke off.
-async fn parameters(request: Request) -> Option<(Value, Files)> {
-    let is_form = request.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"multipart"));
-    if !is_form {
-        return Some((Json::from_request(request, &()).await.ok()?.0, Files::new()));
+fn refuse(status: u16, why: &str, retry_after: Option<u32>) -> Response {
+    let Some(seconds) = retry_after else { return Refusal(status, why.into()).into_response() };
+    let why = format!("Too Many Requests: retry after {seconds}");
+    let body = json!({ "ok": false, "error_code": 429, "description": why, "parameters": { "retry_after": seconds } });
+    (StatusCode::TOO_MANY_REQUESTS, Json(body)).into_response()
+}
+
+async fn download(State(shared): State<Shared>, Path((token, number)): Path<(String, usize)>) -> Response {
+    if token != format!("bot{TOKEN}") {
+        return StatusCode::NOT_FOUND.into_response();
     }
-    let (mut form, mut parameters, mut files) =
-        (Multipart::from_request(request, &()).await.ok()?, json!({}), Files::new());
-    while let Some(field) = form.next_field().await.ok()? {
-        let name = field.name()?.to_owned();
-        match field.file_name().map(str::to_owned) {
-            Some(file_name) => drop(files.insert(name, (file_name, field.bytes().await.ok()?.into()))),
-            None => {
-                let text = field.text().await.ok()?;
-                parameters[name] = serde_json::from_str(&text).unwrap_or(Value::String(text));
-            }
-        }
-    }
-    Some((parameters, files))
+    let fault = shared.chat.change(|chat| chat.calls.record("download", &json!(number)));
+    Fault::serve_file(fault, shared.chat.read(|chat| chat.files[number].clone())).await
 }
 
 async fn call(shared: &Shared, method: &str, parameters: Value, mut files: Files) -> Result<Value, Refusal> {
@@ -98,11 +82,26 @@ async fn call(shared: &Shared, method: &str, parameters: Value, mut files: Files
             Ok(me)
         }
         "sendmessage" => send(shared, Shown { text: text(&parameters)?, parameters, ..Shown::default() }),
-        "senddocument" => {
-            let field =
-                parameters["document"].as_str().map_or("document", |named| named.trim_start_matches("attach://"));
-            let file = files.remove(field).ok_or_else(|| bad_request("there is no document in the request"))?;
-            send(shared, Shown { file: Some(file), parameters, ..Shown::default() })
+        "senddocument" | "sendphoto" | "sendanimation" | "sendaudio" | "sendvideo" | "sendvoice" => {
+            let kind = method.trim_start_matches("send");
+            let field = parameters[kind].as_str().map_or(kind, |named| named.trim_start_matches("attach://"));
+            let file = files.remove(field).ok_or_else(|| bad_request(&format!("there is no {kind} in the request")))?;
+            match file.1.len() {
+                0 => Err(bad_request("file must be non-empty")),
+                size if size > LARGEST_UPLOAD => Err(Refusal(413, "Request Entity Too Large".into())),
+                size if size > LARGEST_PHOTO && kind == "photo" => Err(bad_request("file is too big for a photo")),
+                _ => send(shared, Shown { file: Some(file), parameters, ..Shown::default() }),
+            }
+        }
+        "getfile" => {
+            let id = parameters["file_id"].as_str().unwrap_or_default();
+            match shared.chat.read(|chat| Some(chat.files.get(id.parse::<usize>().ok()?)?.len())) {
+                None => Err(bad_request("invalid file_id")),
+                Some(size) if size > LARGEST_DOWNLOAD => Err(bad_request("file is too big")),
+                Some(size) => Ok(
+                    json!({ "file_id": id, "file_unique_id": id, "file_size": size, "file_path": format!("files/{id}") }),
+                ),
+            }
         }
         "editmessagetext" => edit(shared, &parameters),
         "deletewebhook" => {
@@ -126,14 +125,13 @@ async fn get_updates(shared: &Shared, parameters: &Value) -> Result<Value, Refus
     });
     let conflict = |why: &str| Some(Err(Refusal(409, format!("Conflict: {why}"))));
     let answer = |chat: &Chat| {
-        let fault_waits = chat.faults.get("getupdates").is_some_and(|faults| !faults.is_empty());
         if chat.webhook {
             conflict(
                 "can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first",
             )
         } else if chat.poll != poll {
             conflict("terminated by other getUpdates request; make sure that only one bot instance is running")
-        } else if fault_waits {
+        } else if chat.calls.will_fail("getupdates") {
             Some(Ok(json!([])))
         } else {
             let waits = parameters["timeout"].as_u64() > Some(0) && chat.pending.is_empty();
@@ -165,7 +163,8 @@ fn buttons(parameters: &Value) -> Result<Vec<(String, String)>, Refusal> {
 }
 
 fn send(shared: &Shared, mut shown: Shown) -> Result<Value, Refusal> {
-    shown.chat = shown.parameters["chat_id"].as_i64().ok_or_else(|| bad_request("chat not found"))?;
+    shown.thread = shown.parameters["message_thread_id"].as_i64();
+    shown.parameters["chat_id"].as_i64().ok_or_else(|| bad_request("chat not found"))?;
     shown.buttons = buttons(&shown.parameters)?;
     Ok(shared.chat.change(|chat| {
         shown.id = chat.next_id();

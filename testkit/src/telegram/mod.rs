@@ -1,52 +1,23 @@
 //! A stand-in for the Telegram Bot API. This file is the side that a test plays: the owner's app, and the faults.
 
 mod api;
+mod app;
 mod html;
-
-use std::collections::{HashMap, VecDeque};
 
 use nightjar_store::ManualClock;
 use serde_json::{Value, json};
 
 pub use html::visible;
 
-use crate::{Hold, Observed, Server, soon};
+pub use crate::chat::{Fault, Shown};
+use crate::{
+    Observed, Server,
+    chat::{Calls, newest_with},
+    soon,
+};
 
 pub const TOKEN: &str = "7000000002:AATestkitTokenForLoopbackOnly-000000";
 pub const OWNER: i64 = 4242;
-
-/// A message of the bot's, as it now stands in the chat.
-#[derive(Clone, Debug, Default)]
-pub struct Shown {
-    pub id: i64,
-    pub chat: i64,
-    pub text: String,
-    /// Labels and callback data.
-    pub buttons: Vec<(String, String)>,
-    /// Its name and bytes.
-    pub file: Option<(String, Vec<u8>)>,
-    /// As they were sent.
-    pub parameters: Value,
-}
-
-impl Shown {
-    pub fn labels(&self) -> Vec<&str> {
-        self.buttons.iter().map(|(label, _)| label.as_str()).collect()
-    }
-}
-
-/// What happens to one call instead of the usual.
-#[derive(Clone, Debug)]
-pub enum Fault {
-    Refuse(u16, &'static str),
-    RateLimit(u32),
-    /// The call has its effect, but the connection closes before the answer.
-    LoseAnswer,
-    /// Before the call has its effect.
-    HoldBefore(Hold),
-    /// Between its effect and its answer.
-    HoldAfter(Hold),
-}
 
 #[derive(Default)]
 struct Chat {
@@ -54,8 +25,10 @@ struct Chat {
     /// Not yet confirmed by a higher offset.
     pending: Vec<Value>,
     shown: Vec<Shown>,
-    calls: Vec<(String, Value)>,
-    faults: HashMap<String, VecDeque<Fault>>,
+    /// By people.
+    written: Vec<Value>,
+    files: Vec<Vec<u8>>,
+    calls: Calls,
     /// Counts polls: a new one ends the one before.
     poll: u64,
     webhook: bool,
@@ -92,6 +65,7 @@ impl Telegram {
         let id = self.shared.chat.change(Chat::next_id);
         let mut message = self.shared.message(id, person(user), user);
         message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self.shared.chat.change(|chat| chat.written.push(message.clone()));
         self.push("message", message.clone());
         message
     }
@@ -101,7 +75,7 @@ impl Telegram {
     }
 
     pub fn press_as(&self, user: i64, shown: &Shown, label: &str) {
-        let (_, data) = shown.buttons.iter().find(|(text, _)| text == label).unwrap_or_else(|| panic!("{shown:?}"));
+        let data = shown.button(label);
         let (id, message) = (self.shared.chat.change(Chat::next_id).to_string(), self.shared.as_message(shown));
         let query = json!({ "id": id, "from": person(user), "chat_instance": "1", "data": data, "message": message });
         self.push("callback_query", query);
@@ -116,7 +90,7 @@ impl Telegram {
 
     /// Queues a fault for the next call of a method. A poll that is waiting ends, so that the next one meets it.
     pub fn fail(&self, method: &str, fault: Fault) {
-        self.shared.chat.change(|chat| chat.faults.entry(method.to_lowercase()).or_default().push_back(fault));
+        self.shared.chat.change(|chat| chat.calls.fail(method, fault));
     }
 
     pub fn set_webhook(&self) {
@@ -133,18 +107,18 @@ impl Telegram {
 
     /// Waits for a message that holds `text`, and returns the newest.
     pub async fn showing(&self, text: &str) -> Shown {
-        let found = self.shared.chat.find(|chat| chat.shown.iter().rfind(|shown| shown.text.contains(text)).cloned());
+        let found = self.shared.chat.find(|chat| newest_with(&chat.shown, text));
         soon(&format!("Telegram to show {text:?}"), found).await
     }
 
     /// The parameters of each call of a method so far.
     pub fn calls(&self, method: &str) -> Vec<Value> {
-        self.shared.chat.read(|chat| chat.calls_of(method))
+        self.shared.chat.read(|chat| chat.calls.of(method))
     }
 
     /// Waits until a method has been called `count` times, and returns the last of those calls.
     pub async fn called(&self, method: &str, count: usize) -> Value {
-        let found = self.shared.chat.find(|chat| chat.calls_of(method).into_iter().nth(count - 1));
+        let found = self.shared.chat.find(|chat| chat.calls.of(method).into_iter().nth(count - 1));
         soon(&format!("call {count} of {method}"), found).await
     }
 
@@ -162,10 +136,6 @@ impl Chat {
         self.last_id += 1;
         self.last_id
     }
-
-    fn calls_of(&self, method: &str) -> Vec<Value> {
-        self.calls.iter().filter(|(name, _)| name.eq_ignore_ascii_case(method)).map(|(_, call)| call.clone()).collect()
-    }
 }
 
 impl Shared {
@@ -175,7 +145,7 @@ impl Shared {
     }
 
     fn as_message(&self, shown: &Shown) -> Value {
-        let mut message = self.message(shown.id, bot(), shown.chat);
+        let mut message = self.message(shown.id, bot(), shown.parameters["chat_id"].as_i64().unwrap());
         match &shown.file {
             Some((name, _)) => {
                 message["document"] = json!({ "file_id": "f", "file_unique_id": "f", "file_name": name })

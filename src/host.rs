@@ -1,6 +1,6 @@
 //! Puts the crates together. `serve` and the tests start the same Host.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use nightjar_agent::{Agent, Role, Tool};
@@ -31,6 +31,8 @@ const GRACE: Duration = Duration::from_secs(4);
 pub struct Surroundings {
     pub clock: Clock,
     pub more_tools: Vec<Arc<dyn Tool>>,
+    /// The `nightjar` program, unless that is the running one.
+    pub program: Option<PathBuf>,
 }
 
 pub struct Host {
@@ -51,7 +53,7 @@ impl Host {
         #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but needs no C toolchain beyond a compiler")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let lock = home.lock()?;
-        let Surroundings { clock, more_tools } = surroundings;
+        let Surroundings { clock, more_tools, program } = surroundings;
         let db = Db::open(&home, &MIGRATIONS, clock.clone()).await?;
         let listeners = Listeners::bind(&config.server, &home).await?;
         let access = ClientAccess { url: listeners.local_url(), token: Secret::random() };
@@ -91,6 +93,8 @@ impl Host {
         let settings = nightjar_agent::Settings { zone: scheduler.zone(), approvals, limits };
         let setup = Arc::new(WebSetup { home: home.clone(), models: models.clone(), reloader: reloader.clone() });
         let bot = Bot::new(nightjar_bot::Parts {
+            speech: speech.clone(),
+            program: program.map_or_else(own_program, Ok)?,
             db: db.clone(),
             clock,
             models,
@@ -144,4 +148,9 @@ impl Host {
             tracing::warn!("stopped without waiting longer for work under way");
         }
     }
+}
+
+fn own_program() -> std::io::Result<PathBuf> {
+    // This name still works after an upgrade has replaced the file.
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }

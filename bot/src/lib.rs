@@ -3,6 +3,7 @@
 mod approvals;
 mod ask_user;
 mod carry_over;
+mod files;
 mod history_search;
 pub mod memory;
 mod owed;
@@ -18,6 +19,8 @@ use nightjar_agent::{Bounds, Outage, Outcome, Reminder, Role, Run, Setup, Steeri
 use nightjar_model::{Model, ModelError, Models};
 use nightjar_outbox::Channels;
 use nightjar_store::{ChannelName, Clock, Conn, Db, Result, Route, Tx, inbox, sessions::Session};
+
+pub use files::pdf;
 
 const BOUNDS: Bounds =
     Bounds { model_calls: 25, repeats: 3, time: Duration::from_secs(30 * 60), budget: Budget::UNLIMITED };
@@ -45,6 +48,9 @@ pub struct Parts {
     pub channels: Channels,
     pub default_channel: nightjar_store::Live<Option<ChannelName>>,
     pub workers: nightjar_workers::Workers,
+    pub speech: nightjar_channels::speech::Speech,
+    /// Nightjar itself.
+    pub program: std::path::PathBuf,
     /// Found on demand, beside the Bot's own.
     pub more_tools: Vec<Arc<dyn Tool>>,
 }
@@ -56,8 +62,9 @@ pub struct Bot {
 
 impl Bot {
     pub fn new(parts: Parts) -> Self {
+        let (channels, workers, speech) = (parts.channels.clone(), parts.workers.clone(), parts.speech.clone());
         let mut listed: Vec<Arc<dyn Tool>> =
-            vec![Arc::new(send_user::SendUser { channels: parts.channels.clone() }), Arc::new(ask_user::AskUser)];
+            vec![Arc::new(send_user::SendUser { channels, workers, speech }), Arc::new(ask_user::AskUser)];
         listed.push(Arc::new(schedules::ScheduledTask { db: parts.db.clone(), channels: parts.channels.clone() }));
         let mut on_demand: Vec<Arc<dyn Tool>> = vec![Arc::new(approvals::Approvals)];
         listed.push(Arc::new(memory::MemoryTool(parts.memory.clone())));
@@ -65,6 +72,8 @@ impl Bot {
         on_demand.push(Arc::new(usage::Usage { db: parts.db.clone(), settings: parts.agent_settings.clone() }));
         listed.extend(sessions::listed(&parts.workers));
         on_demand.extend(sessions::on_demand(&parts.workers));
+        on_demand
+            .push(Arc::new(files::ReadAttachment { workers: parts.workers.clone(), program: parts.program.clone() }));
         on_demand.extend(parts.more_tools.iter().cloned());
         let setup = Setup {
             instructions: include_str!("instructions.md").into(),

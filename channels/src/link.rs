@@ -6,7 +6,7 @@ use nightjar_outbox::{Health, HealthState};
 use nightjar_store::{ChannelName, Db, Result, Route, Secret, Timestamp, Tx};
 use sha2::{Digest, Sha256};
 
-use crate::{Identity, UserId, owner::Owner};
+use crate::{Identity, Trouble, UserId, owner::Owner};
 
 pub(crate) struct Link {
     pub db: Db,
@@ -96,6 +96,21 @@ impl Link {
         }
         self.state().chat = Some(chat.into());
         Ok(stored.unwrap_or(start))
+    }
+
+    /// Waits out rate limits. A long catch-up that began again after each would never finish.
+    pub async fn patiently<T, F>(&self, call: impl Fn() -> F) -> Result<T, Trouble>
+    where
+        F: Future<Output = Result<T, Trouble>>,
+    {
+        loop {
+            match call().await {
+                Err(Trouble::Limited(Some(delay))) if !delay.is_zero() => {
+                    self.db.clock().sleep(self.retry_wait, delay).await
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     pub async fn set_cursor(&self, tx: &mut Tx, owner: &UserId, chat: &str, cursor: i64) -> Result<()> {

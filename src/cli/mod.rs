@@ -79,6 +79,9 @@ enum Command {
     /// List and revoke what is allowed without asking
     #[command(subcommand)]
     Grants(approvals::Grants),
+    /// Print the text of the PDF on standard input
+    #[command(name = nightjar_bot::pdf::COMMAND, hide = true)]
+    PdfText,
     /// Show the calls that needed a decision, newest first
     Audit {
         #[arg(long, default_value_t = 50)]
@@ -96,6 +99,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
+    if let Some(Command::PdfText) = cli.command {
+        // It needs no home and no runtime, whose threads would count against its memory.
+        return Ok(nightjar_bot::pdf::print_text().map(|()| ExitCode::SUCCESS)?);
+    }
     let usual = || std::env::home_dir().map(|home| home.join(".nightjar"));
     let home = Home::at(cli.home.or_else(usual).context("there is no home folder; set NIGHTJAR_HOME")?)?;
     // The Host waits far more than it computes, and each thread costs memory.
@@ -125,6 +132,7 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
         Command::Forget { text } => memory::forget(client()?, text).await?,
         Command::Approvals(command) => command.run(client()?).await?,
         Command::Grants(command) => command.run(client()?).await?,
+        Command::PdfText => unreachable!("it runs without a runtime"),
         Command::Audit { limit, output } => approvals::audit(client()?, limit, output).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -79,7 +79,19 @@ impl Builder {
             model::KEY,
         );
         std::fs::write(home.config(), usual).unwrap();
-        let host = TestHost { telegram, slack, discord, model, clock, home, tools: self.tools, running: None, folder };
+        let program = std::env::var_os("CARGO_BIN_EXE_nightjar").unwrap_or("nightjar".into()).into();
+        let host = TestHost {
+            program,
+            telegram,
+            slack,
+            discord,
+            model,
+            clock,
+            home,
+            tools: self.tools,
+            running: None,
+            folder,
+        };
         self.channels.iter().for_each(|channel| host.configure(&host.app(*channel).config(self.paired)));
         host.configure(&self.config.to_string());
         host
@@ -108,6 +120,8 @@ pub struct TestHost {
     pub model: Model,
     pub clock: ManualClock,
     pub home: Home,
+    /// What the Host takes for the `nightjar` program.
+    pub program: std::path::PathBuf,
     tools: Vec<Arc<dyn Tool>>,
     /// The Host has a runtime of its own, so that a crash can end all its tasks at once.
     running: Option<(Host, Runtime)>,
@@ -152,7 +166,11 @@ impl TestHost {
 
     pub async fn try_boot(&mut self) -> anyhow::Result<()> {
         let config = Config::load(&self.home)?;
-        let surroundings = Surroundings { clock: Clock::Manual(self.clock.clone()), more_tools: self.tools.clone() };
+        let surroundings = Surroundings {
+            clock: Clock::Manual(self.clock.clone()),
+            more_tools: self.tools.clone(),
+            program: Some(self.program.clone()),
+        };
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         match runtime.spawn(Host::start(self.home.clone(), config, surroundings)).await? {
             Ok(host) => self.running = Some((host, runtime)),

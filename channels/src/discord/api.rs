@@ -17,7 +17,7 @@ use crate::{Identity, Trouble, UserId, http};
 
 /// The time of id 0, in milliseconds.
 const EPOCH: i64 = 1_420_070_400_000;
-const PAGE: usize = 100;
+pub(super) const PAGE: usize = 100;
 const NO_SHARED_SERVER: [u64; 2] = [50007, 50278];
 
 pub(super) struct Api {
@@ -52,17 +52,10 @@ impl Api {
         call(self.request(LightMethod::Post, Route::ChannelTyping { channel_id: channel(chat)? }, None)?).await
     }
 
-    /// Every message after the place `after`, in no order.
-    pub async fn history(&self, chat: &str, mut after: i64) -> Result<Vec<Value>, Trouble> {
-        let (route, mut messages) = (Route::ChannelMessages { channel_id: channel(chat)? }, Vec::new());
-        loop {
-            let request = self.request(LightMethod::Get, route, None)?;
-            let mut page: Vec<Value> = call(request.query(&[("after", after), ("limit", PAGE as i64)])).await?;
-            let newest = page.iter().filter_map(order).max().filter(|newest| page.len() == PAGE && *newest > after);
-            messages.append(&mut page);
-            let Some(newest) = newest else { return Ok(messages) };
-            after = newest;
-        }
+    /// The first [`PAGE`] messages after the place `after`.
+    pub async fn messages(&self, chat: &str, after: i64) -> Result<Vec<Value>, Trouble> {
+        let request = self.request(LightMethod::Get, Route::ChannelMessages { channel_id: channel(chat)? }, None)?;
+        call(request.query(&[("after", after), ("limit", PAGE as i64)])).await
     }
 
     /// The address is signed, and needs no token.

@@ -30,9 +30,22 @@ impl Discord {
             other => other,
         })?;
         let cursor = self.link.cursor(owner, &chat, api::order_at(self.link.started) - 1).await?;
-        let messages = self.api.history(&chat, cursor).await?;
+        let messages = self.history(&chat, cursor).await?;
         let newest = messages.iter().filter_map(api::order).fold(cursor, i64::max);
         Ok(self.link.caught_up(owner, &chat, messages.iter().filter_map(read).collect(), newest).await?)
+    }
+
+    /// Every message after the place `after`, in no order.
+    pub(super) async fn history(&self, chat: &str, mut after: i64) -> Result<Vec<Value>, Trouble> {
+        let mut messages = Vec::new();
+        loop {
+            let mut page = self.link.patiently(|| self.api.messages(chat, after)).await?;
+            let newest = page.iter().filter_map(api::order).max();
+            let next = newest.filter(|newest| page.len() == api::PAGE && *newest > after);
+            messages.append(&mut page);
+            let Some(next) = next else { return Ok(messages) };
+            after = next;
+        }
     }
 
     /// A link's preview updates a message too, but leaves its key as it was.

@@ -73,7 +73,7 @@ impl Discord {
     /// History does not show nonces, so this goes by content.
     pub(super) async fn look_for(&self, sending: &Sending) -> Result<Sighting, Trouble> {
         let before = self.link.place_before(sending, api::order_at).await?;
-        let mut ours = self.api.history(&sending.route.chat, before).await?;
+        let mut ours = self.history(&sending.route.chat, before).await?;
         ours.retain(|message| message["author"]["bot"] == true);
         let is_it = |message: &&Value| match &sending.part {
             Part::File(file) => message["attachments"][0]["size"] == file.size,

@@ -92,7 +92,7 @@ impl Slack {
                 ("include_all_metadata", Some("true".into())),
                 ("cursor", next_page),
             ];
-            let mut page = self.api.get(method, query).await?;
+            let mut page = self.link.patiently(|| self.api.get(method, query.clone())).await?;
             let Some(found) = page.get_mut("messages").and_then(Value::as_array_mut) else {
                 return Err(Trouble::Unanswered("the answer was not Slack's".into()));
             };

@@ -20,9 +20,6 @@ pub use rich_text::RichText;
 
 use crate::{Identity, StartError, Trouble, UserId, http::ApiUrl, link::Link, markdown::Document, platforms::Platform};
 
-/// Pasted into "Create New App", it makes an app with all that Nightjar needs.
-pub const MANIFEST: &str = include_str!("../../../deploy/slack-manifest.json");
-
 /// `[channels.slack]`
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]

@@ -41,7 +41,12 @@ fn refuse(status: u16, why: &str, retry_after: Option<u32>) -> Response {
     refusal(status, json!({ "code": 0, "message": why, "retry_after": retry_after.map(f64::from) }))
 }
 
-async fn handle(State(shared): State<Shared>, Path(path): Path<String>, headers: HeaderMap, request: Request) -> Response {
+async fn handle(
+    State(shared): State<Shared>,
+    Path(path): Path<String>,
+    headers: HeaderMap,
+    request: Request,
+) -> Response {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     if !header("user-agent").starts_with("DiscordBot (") {
         return StatusCode::FORBIDDEN.into_response();

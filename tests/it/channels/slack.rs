@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use nightjar_channels::{
     SETTLE_WAIT,
-    slack::{MANIFEST, PING_WAIT, RETRY_WAIT, STALL_WAIT},
+    slack::{PING_WAIT, RETRY_WAIT, STALL_WAIT},
 };
 use nightjar_store::ChannelName::Slack;
 use nightjar_testkit::{
@@ -11,7 +11,7 @@ use nightjar_testkit::{
     model::Answer,
     soon,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{connected, health, seen_by_model};
 
@@ -101,10 +101,14 @@ async fn replies_in_new_and_old_threads_are_caught_up_even_after_a_failed_attemp
     reply(&host, recent, "missed 1");
     reply(&host, old, "missed 2");
     host.slack.say("missed 3");
+    host.slack.fail("conversations.replies", Fault::LoseAnswer);
     host.slack.fail("conversations.replies", Fault::RateLimit(9));
     host.boot().await;
+    assert_eq!(host.skip(RETRY_WAIT).await.as_secs(), 1);
     assert_eq!(host.skip(RETRY_WAIT).await.as_secs(), 9);
     host.settle().await;
+    // A rate limit is waited out where it is met.
+    assert_eq!(host.slack.sockets.opened(), 4);
     let answers = host.slack.shown().into_iter().filter(|shown| shown.text.contains("missed"));
     let expected = [("Re: missed 1", Some(recent)), ("Re: missed 2", Some(old)), ("Re: missed 3", None)];
     assert_eq!(Vec::from_iter(answers.map(|shown| (shown.text, shown.thread))), expected.map(|(a, b)| (a.into(), b)));
@@ -202,11 +206,4 @@ async fn an_owner_who_does_not_exist_shows_in_status() {
     let host = TestHost::builder().channel(Slack).config("channels.slack.owner = 'u0nobody'").start().await;
     soon("a backoff", host.clock.pending(RETRY_WAIT)).await;
     assert_eq!(health(&host, Slack).await["detail"], "the chat with `owner` cannot be opened (user_not_found)");
-}
-
-#[test]
-fn the_manifest_needs_no_public_address() {
-    let manifest: Value = serde_json::from_str(MANIFEST).unwrap();
-    assert_eq!(manifest["settings"]["socket_mode_enabled"], true);
-    assert!(!MANIFEST.contains("request_url"));
 }

@@ -29,7 +29,7 @@ impl Policy {
     /// Opens a regular file for reading.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<File, SandboxError> {
         let path = self.check(path, Access::Read)?;
-        Folder::holding(&path, false).and_then(|(folder, name)| folder.file(name)).map_err(SandboxError::file(&path))
+        open_without_links(&path).map_err(SandboxError::file(&path))
     }
 
     /// Reads a regular file of at most `limit` bytes.
@@ -48,6 +48,11 @@ impl Policy {
         let written = Folder::holding(&path, true).and_then(|(folder, name)| folder.replace(name, bytes));
         written.map_err(SandboxError::file(&path))
     }
+}
+
+/// Opens the regular file at an absolute path, and fails if the path holds a link.
+pub fn open_without_links(path: &Path) -> io::Result<File> {
+    Folder::holding(path, false).and_then(|(folder, name)| folder.file(name))
 }
 
 pub(crate) struct Folder(pub(super) OwnedFd);

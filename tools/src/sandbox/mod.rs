@@ -18,6 +18,7 @@ mod toolchains;
 
 use std::{io, path::PathBuf, sync::LazyLock};
 
+pub use beneath::open_without_links;
 pub(crate) use beneath::{Entry, Folder};
 pub use command::Command;
 #[cfg(target_os = "linux")]

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use nightjar_channels::discord::{HEARTBEAT_WAIT, PACE_WAIT, RETRY_WAIT, STALL_WAIT};
+use nightjar_channels::discord::{HEARTBEAT_WAIT, PACE_WAIT, STALL_WAIT};
 use nightjar_store::ChannelName::Discord;
 use nightjar_testkit::{
     Hold, TestHost,
@@ -20,12 +20,14 @@ async fn a_gateway_that_withholds_ready_is_never_connected_and_is_tried_again() 
     host.boot().await;
     host.discord.called("IDENTIFY", 1).await;
     assert_eq!(health(&host, Discord).await["state"], "connecting");
+    let retrying = Hold::default();
+    host.discord.disturb(Step::Connect, Fault::HoldBefore(retrying.clone()));
     host.skip(STALL_WAIT).await;
-    soon("a backoff", host.clock.pending(RETRY_WAIT)).await;
+    retrying.reached().await;
     assert_eq!(health(&host, Discord).await["state"], "degraded");
 
     host.discord.withhold_ready(false);
-    host.skip(RETRY_WAIT).await;
+    retrying.release();
     host.settle().await;
     assert_eq!(health(&host, Discord).await["state"], "connected");
     host.discord.sockets.closed_but(1).await;

@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
-use nightjar_outbox::cards::{self, Answer, CardId, Scope};
+use nightjar_outbox::cards::{self, Answer, CardId};
 use nightjar_store::{Result, Tx, inbox::Origin, transcript::ToolCall};
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::{
     gate::{
         self, Decision, Proposal,
         audit::{self, GatedCallId},
-        grants::{self, Holder},
+        grants,
     },
     runner::Runner,
     tool::parse_arguments,
@@ -81,27 +81,21 @@ impl Runner<'_> {
     pub async fn take_card(&mut self, tx: &mut Tx, origin: Origin, id: Option<i64>) -> Result<()> {
         let Some(id) = id.filter(|_| origin == Origin::Card).map(CardId) else { return Ok(()) };
         let Some(gated) = audit::claim(tx, id).await? else { return Ok(()) };
-        let holder = match cards::get(tx, id).await?.and_then(|card| card.answer) {
-            Some(Answer::Approve(Scope::Once) | Answer::Edit { .. }) => None,
-            Some(Answer::Approve(Scope::Asker)) => gated.asker,
-            Some(Answer::Approve(Scope::Always)) => Some(Holder::Everyone),
+        match cards::get(tx, id).await?.and_then(|card| card.answer) {
+            Some(Answer::Approve(scope)) => grants::add_approved(tx, &gated, scope).await?,
+            Some(Answer::Edit { .. }) => {}
             _ => return Ok(()),
-        };
-        if let Some(holder) = holder {
-            for permission in &gated.proposal.permissions {
-                grants::add(tx, holder, permission).await?;
-            }
         }
         self.run.progress.answered.push_back(gated.id);
         Ok(())
     }
 
-    fn call(&self, tool: String, arguments: Value) -> Call {
+    pub fn call(&self, tool: String, arguments: Value) -> Call {
         let asked_on = self.run.route.clone();
         Call { session: self.session.clone(), run: self.run.clone(), asked_on, tool, arguments, approved: None }
     }
 
-    async fn decide(&self, call: &Call, proposal: Option<Proposal>) -> Result<Decision> {
+    pub async fn decide(&self, call: &Call, proposal: Option<Proposal>) -> Result<Decision> {
         gate::decide(&self.agent.db, &self.agent.settings.approvals.get(), call, proposal).await
     }
 

@@ -17,6 +17,11 @@ pub trait Role: Send + Sync {
     /// Asked before each attempt.
     fn model(&self, session: &Session) -> Result<Arc<Model>, ModelError>;
 
+    /// What takes the place of the model and the tools, if anything does.
+    fn driver(&self) -> Option<&dyn crate::Driver> {
+        None
+    }
+
     /// For a Run whose input has no route.
     async fn default_route(&self, conn: &mut Conn) -> Result<Route>;
 

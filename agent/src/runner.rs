@@ -67,7 +67,10 @@ async fn one_run(agent: &Agent, role: &dyn Role, id: SessionId) -> Result<()> {
         runner.prepare_next_call(&mut tx).await?;
     }
     runner.commit(tx).await?;
-    runner.drive().await?;
+    match role.driver() {
+        Some(driver) => runner.hand_over(driver).await?,
+        None => runner.drive().await?,
+    }
     if id == SessionId::BOT {
         let model = role.model(&runner.session).ok();
         let due = model.and_then(|model| runner.context.compaction_due(model.settings(), agent.db.clock().now()));
@@ -147,7 +150,7 @@ impl Runner<'_> {
         self.take(tx, &waiting, None).await
     }
 
-    async fn take(&mut self, tx: &mut Tx, waiting: &[Input], first: Option<&Input>) -> Result<()> {
+    pub async fn take(&mut self, tx: &mut Tx, waiting: &[Input], first: Option<&Input>) -> Result<()> {
         for input in waiting {
             if first.is_some_and(|first| first.id == input.id) || inputs::joins(input, &self.run, self.setup.steering) {
                 inbox::take(tx, input.id, self.run.id).await?;
@@ -171,6 +174,9 @@ impl Runner<'_> {
 
     pub async fn end(&mut self, tx: &mut Tx, outcome: Outcome) -> Result<()> {
         self.close_pending(tx).await?;
+        if self.role.driver().is_some() {
+            self.withdraw_requests(tx).await?;
+        }
         if matches!(outcome, Outcome::SetAside | Outcome::Halted | Outcome::Bound(_)) {
             let text = "[host]\nThat work was stopped. Do not take it up again unless asked.";
             self.append(tx, Entry::note(text)).await?;

@@ -97,6 +97,8 @@ pub enum Outcome {
     Bound(Bound),
     /// The provider will never take this request.
     Rejected(String),
+    /// The program that drove it could not go on.
+    Failed(String),
     /// It died with the Host too often.
     SetAside,
     /// It was stopped from outside.

@@ -41,6 +41,7 @@ pub(crate) async fn explain_ending(tx: &mut Tx, run: &Run, outcome: &Outcome) ->
                 .map(drop);
         }
         Outcome::Rejected(why) => retry(format!("The model's provider rejected the request ({why}).")),
+        Outcome::Failed(why) => retry(why.clone()),
         Outcome::SetAside => retry("I crashed three times on the same input, so I have set it aside.".into()),
     };
     cards::raise(tx, card).await.map(drop)

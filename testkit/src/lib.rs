@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a test, a panic is the report")]
 
+pub mod acp;
 pub mod browser;
 pub mod chat;
 pub mod discord;

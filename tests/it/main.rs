@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "in a test, a panic is the report")]
 
+mod acp;
 mod approvals;
 mod browser;
 mod card_answers;
@@ -21,6 +22,7 @@ mod openapi;
 mod pages;
 mod program;
 mod providers;
+mod real_agents;
 mod real_model;
 mod recovery;
 mod reload;

@@ -13,6 +13,7 @@ use utoipa::ToSchema;
 
 use crate::{State, Status, Worker, WorkerError, Workers, checkout::Checkout, report};
 
+const ELSEWHERE: &str = "it worked on another machine";
 const MOST_FILES: usize = 50;
 const MOST_WALKED: usize = 100_000;
 const LONGEST_TAIL: usize = 3000;
@@ -65,6 +66,7 @@ pub struct Verified {
 pub(crate) async fn gather(workers: &Workers, worker: &Worker) -> Evidence {
     let measured = match worker.checkout() {
         _ if worker.instructions.is_none() => Err(WorkerError::refused("it never began")),
+        _ if worker.profile.is_remote() => Err(WorkerError::refused(ELSEWHERE)),
         Some(checkout) => commits(workers, worker, checkout).await,
         None => written_files(workers, worker).await,
     };
@@ -135,6 +137,7 @@ async fn verify(workers: &Workers, worker: &Worker, command: &str) -> Verified {
     let finished =
         worker.state == State::Working && worker.ending.as_ref().is_some_and(|e| e.status == Status::Finished);
     let ran = match worker.gatherings {
+        _ if worker.profile.is_remote() => Err(WorkerError::refused(ELSEWHERE)),
         _ if !finished => Err(WorkerError::refused("the worker did not finish")),
         ..=GATHERINGS_WITH_VERIFY => {
             async { workers.run_command(worker, workers.policy(worker)?, command).await }.await

@@ -1,5 +1,6 @@
 //! Workers: Sessions that do a piece of work in a sandbox, and report it with evidence.
 
+pub mod acp;
 mod checkout;
 mod confinement;
 mod control;

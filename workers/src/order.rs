@@ -58,8 +58,11 @@ impl Workers {
         let settings = self.settings.get();
         let name = order.profile.as_deref().unwrap_or(DEFAULT_PROFILE);
         let profile = settings::named("profile", &settings.profiles, name)?;
-        self.model(&profile.1)
+        self.check_profile(&profile.1)
             .map_err(|why| WorkerError::Refused(format!("profile {} is unavailable: {why}", profile.0)))?;
+        if profile.1.is_agent() && order.tools.is_some() {
+            return Err(WorkerError::refused("`tools` cannot be enforced on an ACP agent, which has its own"));
+        }
         self.check_tools(order.tools.as_deref().unwrap_or_default())?;
         let site = match (order.continue_from, &order.project) {
             (Some(earlier), project) => {

@@ -62,6 +62,7 @@ impl Ending {
                 (status, format!("It was stopped because {bound}."))
             }
             Outcome::Rejected(why) => (Status::Failed, format!("The model's provider rejected the request ({why}).")),
+            Outcome::Failed(why) => (Status::Failed, why.clone()),
             Outcome::SetAside => (Status::Failed, "The Host crashed three times during its Run.".into()),
             Outcome::Halted => (Status::Stopped, String::new()),
         };

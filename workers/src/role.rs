@@ -6,12 +6,12 @@ use std::{
 };
 
 use async_trait::async_trait;
-use nightjar_agent::{Bounds, Outage, Outcome, Role, Run, Setup, Steering, Tool, Toolbox};
+use nightjar_agent::{Bounds, Driver, Outage, Outcome, Role, Run, Setup, Steering, Tool, Toolbox};
 use nightjar_model::{Model, ModelError};
 use nightjar_store::{Conn, EntryId, Result, Route, Timestamp, Tx, sessions::Session, text::shorten};
 use nightjar_tools::{coding_tools, sandbox::Policy};
 
-use crate::{Ending, Profile, State, Worker, WorkerError, Workers, control, worker};
+use crate::{Ending, Profile, State, Worker, WorkerError, Workers, acp, control, worker};
 
 const LONGEST_CARRIED_BRIEF: usize = 8000;
 const MODEL_CALLS: u32 = 500;
@@ -24,18 +24,29 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(10 * 60);
 pub(crate) struct WorkerRole<'a> {
     workers: &'a Workers,
     worker: &'a Worker,
+    agent: acp::Agent<'a>,
     /// The current outage, and when this heard of it.
     down: Mutex<Option<(EntryId, Timestamp)>>,
 }
 
 impl Workers {
     pub(crate) fn role<'a>(&'a self, worker: &'a Worker) -> WorkerRole<'a> {
-        WorkerRole { workers: self, worker, down: Mutex::default() }
+        WorkerRole { workers: self, worker, agent: acp::Agent { workers: self, worker }, down: Mutex::default() }
     }
 
     pub(crate) fn model(&self, profile: &Profile) -> Result<Arc<Model>, ModelError> {
         let model = profile.model.as_ref().map_or_else(|| self.models.main(), |name| self.models.get(name))?;
         Ok(profile.effort.as_ref().map(|effort| model.with_effort(effort)).unwrap_or(model))
+    }
+
+    /// Why a profile cannot be used as it is written, if it cannot.
+    pub fn check_profile(&self, profile: &Profile) -> Result<(), String> {
+        if profile.is_agent() {
+            return profile.agent_program().map(drop);
+        } else if profile.has_agent_settings() {
+            return Err("`env`, `readable`, `writable`, `sandbox` and `folder` need a `command`".into());
+        }
+        self.model(profile).map(drop).map_err(|why| why.to_string())
     }
 
     pub(crate) fn check_tools(&self, names: &[String]) -> Result<(), WorkerError> {
@@ -70,7 +81,7 @@ impl Role for WorkerRole<'_> {
                 model_calls: MODEL_CALLS,
                 repeats: REPEATS,
                 time: worker.profile.timeout,
-                budget: worker.profile.budget,
+                budget: worker.profile.budget(),
             },
             steering: Steering::Everything,
             reminder: None,
@@ -79,6 +90,10 @@ impl Role for WorkerRole<'_> {
 
     fn model(&self, _: &Session) -> Result<Arc<Model>, ModelError> {
         self.workers.model(&self.worker.profile)
+    }
+
+    fn driver(&self) -> Option<&dyn Driver> {
+        self.worker.profile.is_agent().then_some(&self.agent)
     }
 
     async fn default_route(&self, _: &mut Conn) -> Result<Route> {

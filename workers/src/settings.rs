@@ -77,12 +77,28 @@ pub struct Profile {
     pub model: Option<String>,
     pub effort: Option<String>,
     /// This and the timeout are for each Run.
-    pub budget: Budget,
+    pub budget: Option<Budget>,
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
+    /// Starts an ACP agent. The settings below are for that alone.
+    pub command: Vec<String>,
+    #[serde(skip_serializing)]
+    pub env: crate::acp::Environment,
+    pub readable: Vec<String>,
+    pub writable: Option<Vec<String>>,
+    pub sandbox: Option<bool>,
+    /// Its working folder on another machine.
+    pub folder: Option<PathBuf>,
 }
 
 json_column!(Profile);
+
+impl Profile {
+    /// The one that is enforced.
+    pub fn budget(&self) -> Budget {
+        self.budget.unwrap_or(if self.is_agent() { Budget::UNLIMITED } else { Budget::dollars(5.0) })
+    }
+}
 
 impl Default for Profile {
     fn default() -> Self {
@@ -90,8 +106,14 @@ impl Default for Profile {
             description: String::new(),
             model: None,
             effort: None,
-            budget: Budget::dollars(5.0),
+            budget: None,
             timeout: Duration::from_secs(3600),
+            command: Vec::new(),
+            env: crate::acp::Environment::default(),
+            readable: Vec::new(),
+            writable: None,
+            sandbox: None,
+            folder: None,
         }
     }
 }

@@ -137,8 +137,15 @@ impl Workers {
     }
 
     fn instructions(&self, worker: &Worker) -> Result<String, WorkerError> {
-        let mut text =
-            format!("{}\nYour working folder is {}", include_str!("instructions.md"), self.folder(worker).display());
+        let mut text = String::from(include_str!("instructions.md"));
+        if !worker.profile.is_agent() {
+            text = format!("{text}\n{}", include_str!("own_tools.md"));
+        }
+        let folder = worker.profile.folder.clone().unwrap_or_else(|| self.folder(worker));
+        text += &format!("\nYour working folder is {}", folder.display());
+        if worker.profile.is_remote() {
+            return Ok(text + ". The Host cannot see it, so say exactly what you changed, and where it now is.");
+        }
         let within = worker.site.as_ref().map_or(Path::new(""), Site::within);
         text += match &worker.site {
             Some(site) if site.in_place => ", the owner's own. Change only what the brief asks.",

@@ -64,6 +64,13 @@ pub(crate) async fn claim(tx: &mut Tx, card: CardId) -> Result<Option<GatedCall>
     Ok(sqlx::query_as(sql).bind(card).fetch_optional(tx.conn()).await?)
 }
 
+/// The calls of a Run whose cards are open, or approved and not yet acted on.
+pub(crate) async fn unsettled(conn: &mut Conn, run: &crate::Run) -> Result<Vec<(GatedCallId, CardId)>> {
+    let sql = "SELECT calls.id, card_id FROM gated_calls AS calls JOIN cards ON cards.id = card_id
+               WHERE calls.session_id = ? AND run_id = ? AND calls.outcome IS NULL AND state IN ('open', 'answered')";
+    Ok(sqlx::query_as(sql).bind(run.session_id).bind(run.id).fetch_all(conn).await?)
+}
+
 pub(crate) async fn get(conn: &mut Conn, id: GatedCallId) -> Result<GatedCall> {
     Ok(sqlx::query_as("SELECT * FROM gated_calls WHERE id = ?").bind(id).fetch_one(conn).await?)
 }

@@ -28,8 +28,13 @@ pub(crate) async fn ask(
     replaces: Option<CardId>,
     lifetime: Duration,
 ) -> Result<Plan> {
-    let heading = format!("Approval needed\n{} wants to {}.", asker(&call), one_line(&proposal.action));
-    let content = content(&proposal);
+    let card = write_card(db, &call, &proposal, lifetime).await?;
+    Ok(Plan::write(move |tx| Box::pin(async move { Ok(raise(tx, &call, &proposal, card, replaces).await?) })))
+}
+
+pub(crate) async fn write_card(db: &Db, call: &Call, proposal: &Proposal, lifetime: Duration) -> Result<NewCard> {
+    let heading = format!("Approval needed\n{} wants to {}.", asker(call), one_line(&proposal.action));
+    let content = content(proposal);
     let mut message = NewMessage::notice(call.run.route.clone(), format!("{heading}\n{content}").trim_end());
     message.attachments.clone_from(&proposal.attachments);
     if content.chars().count() > LONGEST_INLINE {
@@ -38,12 +43,11 @@ pub(crate) async fn ask(
         message.text =
             format!("{heading}\n{}\nThe whole of it is in approval.txt.", shorten(&content, LONGEST_INLINE / 2));
     }
-    let card = NewCard {
+    Ok(NewCard {
         session: Some(call.session.id),
         expires_at: Some(db.clock().now() + lifetime),
-        ..NewCard::new(CardKind::Approval, message.of_run(call.run.id), choices(&call, &proposal))
-    };
-    Ok(Plan::write(move |tx| Box::pin(async move { Ok(raise(tx, &call, &proposal, card, replaces).await?) })))
+        ..NewCard::new(CardKind::Approval, message.of_run(call.run.id), choices(call, proposal))
+    })
 }
 
 async fn raise(

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use nightjar_outbox::cards::Scope;
 use nightjar_store::{
     Conn, Result, SessionId, Timestamp, Tx, id_type, inbox::Origin, json_column, sessions::SessionKind,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Permission;
+use super::{Permission, audit::GatedCall};
 use crate::Call;
 
 id_type!(GrantId);
@@ -80,5 +81,19 @@ pub async fn revoke(tx: &mut Tx, id: GrantId) -> Result<bool> {
 
 pub async fn revoke_all(tx: &mut Tx, holder: Holder) -> Result<()> {
     sqlx::query("DELETE FROM grants WHERE holder = ?").bind(holder).execute(tx.conn()).await?;
+    Ok(())
+}
+
+/// Makes the grants that the answer to a call's card stands for.
+pub(crate) async fn add_approved(tx: &mut Tx, call: &GatedCall, scope: Scope) -> Result<()> {
+    let holder = match scope {
+        Scope::Once => None,
+        Scope::Asker => call.asker,
+        Scope::Always => Some(Holder::Everyone),
+    };
+    let Some(holder) = holder else { return Ok(()) };
+    for permission in &call.proposal.permissions {
+        add(tx, holder, permission).await?;
+    }
     Ok(())
 }

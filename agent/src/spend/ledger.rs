@@ -47,6 +47,17 @@ pub(crate) async fn call(
 }
 
 impl Charge {
+    /// By another program's own account, which gives no tokens.
+    pub fn reported(name: &str, started_at: Timestamp, dollars: f64) -> Self {
+        Self {
+            purpose: Purpose::Reply,
+            model: name.into(),
+            started_at,
+            usage: Usage::default(),
+            dollars: Some(dollars),
+        }
+    }
+
     pub async fn record(self, tx: &mut Tx, session: SessionId, run: Option<&Run>) -> Result<()> {
         sqlx::query(
             "INSERT INTO model_calls (session_id, run_id, origin, origin_id, attended, purpose, model, started_at,

@@ -50,6 +50,7 @@ pub(crate) async fn run_ended(tx: &mut Tx, run: &Run, outcome: &Outcome) -> Resu
         Outcome::Prose(_) => Ending::Failed("the model did not send what it wrote".into()),
         Outcome::Bound(bound) => Ending::Failed(bound.to_string()),
         Outcome::Rejected(why) => Ending::Failed(format!("the model's provider rejected the request ({why})")),
+        Outcome::Failed(why) => Ending::Failed(why.clone()),
         Outcome::SetAside => Ending::Failed("the Host crashed on it three times".into()),
         Outcome::Halted => Ending::Failed("it was stopped".into()),
     };

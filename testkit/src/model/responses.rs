@@ -12,8 +12,9 @@ pub(super) fn check(body: &Value) -> Result<(), &'static str> {
     }
     let (items, mut unanswered) = (list(&body["input"]), HashSet::new());
     for (at, item) in items.iter().enumerate() {
-        // An id here is `KIND_REQUEST_POSITION`.
-        let request = |item: &Value| item["id"].as_str().and_then(|id| id.split('_').nth(1)).map(String::from);
+        // What followed reasoning has the id `reasoned_REQUEST_POSITION`. A client may make up other ids.
+        let request =
+            |item: &Value| Some(item["id"].as_str()?.strip_prefix("reasoned_")?.split_once('_')?.0.to_owned());
         let has_reasoning =
             items[..at].iter().any(|earlier| earlier["type"] == "reasoning" && request(earlier) == request(item));
         match item["type"].as_str() {
@@ -62,16 +63,25 @@ pub(super) fn events(said: &Said) -> Vec<Value> {
     }
     let mut events = vec![json!({ "type": "response.created", "response": { "status": "in_progress" } })];
     for (position, mut item) in items.into_iter().enumerate() {
-        item["id"] = format!("item_{}_{position}", said.number).into();
-        events
-            .push(json!({ "type": "response.output_item.added", "item": { "type": item["type"], "id": item["id"] } }));
+        item["id"] = format!("{}_{}_{position}", if said.thinks { "reasoned" } else { "item" }, said.number).into();
+        let (mut begun, is_text) = (item.clone(), item["type"] == "message");
+        match item["type"].as_str() {
+            Some("message") => begun["content"] = json!([]),
+            Some("function_call") => begun["arguments"] = "".into(),
+            _ => begun["encrypted_content"] = Value::Null,
+        }
+        events.push(json!({ "type": "response.output_item.added", "item": begun }));
+        let delta = |text| json!({ "type": "response.output_text.delta", "item_id": item["id"], "delta": text });
+        events.extend(said.text.iter().filter(|_| is_text).map(delta));
         events.push(json!({ "type": "response.output_item.done", "item": item }));
     }
     if let Some(error) = &said.error {
         events.push(json!({ "type": "response.failed", "response": { "status": "failed", "error": error } }));
     } else if said.whole {
-        let usage = said.openai_usage("input_tokens", "output_tokens");
-        events.push(json!({ "type": "response.completed", "response": { "status": "completed", "usage": usage } }));
+        let mut usage = said.openai_usage("input_tokens", "output_tokens");
+        usage["total_tokens"] = (said.usage.prompt() + said.usage.output).into();
+        let response = json!({ "id": format!("resp_{}", said.number), "status": "completed", "usage": usage });
+        events.push(json!({ "type": "response.completed", "response": response }));
     }
     events
 }

@@ -111,6 +111,11 @@ impl Telegram {
         soon(&format!("Telegram to show {text:?}"), found).await
     }
 
+    /// Waits, with no limit, for a message that `fits`.
+    pub async fn first_shown(&self, fits: impl Fn(&Shown) -> bool) -> Shown {
+        self.shared.chat.find(|chat| chat.shown.iter().find(|shown| fits(shown)).cloned()).await
+    }
+
     /// The parameters of each call of a method so far.
     pub fn calls(&self, method: &str) -> Vec<Value> {
         self.shared.chat.read(|chat| chat.calls.of(method))

@@ -9,7 +9,7 @@ use std::{
 
 use nightjar_store::{Home, secret};
 
-use super::{Isolation, Processes, SandboxError, toolchains::Toolchains};
+use super::{Folder, Isolation, Processes, SandboxError, toolchains::Toolchains};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
@@ -38,7 +38,6 @@ pub struct Policy {
     opened: Vec<(PathBuf, Access)>,
     pub(super) network: bool,
     pub(super) sandboxed: bool,
-    pub(super) owners_home: bool,
     pub(super) environment: BTreeMap<OsString, OsString>,
     pub(super) processes: Processes,
     isolation: Option<Isolation>,
@@ -56,7 +55,6 @@ impl Policy {
             state,
             network: false,
             sandboxed: true,
-            owners_home: false,
             environment: BTreeMap::new(),
             processes: Processes::default(),
             isolation: None,
@@ -91,16 +89,21 @@ impl Policy {
         self
     }
 
-    /// `$HOME` is the user's own, for a program that keeps its login there. This opens nothing.
-    #[must_use]
-    pub fn with_owners_home(self) -> Self {
-        Self { owners_home: true, ..self }
+    /// Makes a path writable. One in the user's home also appears at the same place in the command's `$HOME`.
+    pub fn lending(self, path: &Path) -> Result<Self, SandboxError> {
+        let within = std::env::home_dir().and_then(|home| Some(self.temporary.join(path.strip_prefix(home).ok()?)));
+        if let Some(link) = within.filter(|link| path.exists() && *link != self.temporary) {
+            let (folder, name) = Folder::holding(&link, true).map_err(SandboxError::file(&link))?;
+            // It is there already after the first time.
+            let _ = rustix::fs::symlinkat(path, folder.0, name);
+        }
+        Ok(self.writable(path))
     }
 
     /// Commands may do whatever the user may. Their processes are still ended, and their environment is still clean.
     #[must_use]
     pub fn unsandboxed(self) -> Self {
-        Self { sandboxed: false, network: true, owners_home: true, ..self }
+        Self { sandboxed: false, network: true, ..self }
     }
 
     /// Counts its commands among these, so that they can be ended together.

@@ -45,7 +45,7 @@ const MANAGERS: &[(&str, &str)] = &[
 const IN_CARGO_HOME: &[&str] = &["bin", "registry", "git", "config", "config.toml"];
 
 /// What the programs in a `bin` on the `PATH` need from beside it.
-const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
+const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/openssl.cnf", "ssl/cacert.pem"];
 
 #[rustfmt::skip]
 const INHERITED: &[&str] = &[
@@ -120,7 +120,7 @@ impl Toolchains {
             all.extend(inherit(OF_THE_LOGIN));
         }
         let temporary = policy.temporary();
-        let home = self.home.as_deref().filter(|_| policy.owners_home).unwrap_or(temporary);
+        let home = self.home.as_deref().filter(|_| !policy.sandboxed).unwrap_or(temporary);
         all.extend([("HOME".into(), home.into()), ("TMPDIR".into(), temporary.into())]);
         // The user's crates can be read but not added to, so the first download begins a cache of its own.
         let own_cargo = temporary.join(".cargo");

@@ -50,6 +50,7 @@ impl RunSummary {
             Some(Outcome::GaveWay) => ("", "Continued later".into()),
             Some(Outcome::Bound(bound)) => ("bad", format!("Stopped: {bound}")),
             Some(Outcome::Rejected(why)) => ("bad", format!("Refused: {}", shorten(&redact(why), 80))),
+            Some(Outcome::Failed(why)) => ("bad", shorten(&redact(why), 80)),
             Some(Outcome::SetAside) => ("bad", "Set aside".into()),
             Some(Outcome::Halted) => ("", "Stopped".into()),
         }

@@ -1,0 +1,138 @@
+//! The connection to an agent's process.
+
+use std::{io, path::Path, time::Duration};
+
+use agent_client_protocol::{
+    Agent, Client, Error, ErrorCode, Lines, is_incoming_transport_closed, on_receive_notification, on_receive_request,
+    schema::ProtocolVersion,
+    v1::{
+        ConnectionTo, Responder,
+        schema::{
+            InitializeRequest, LoadSessionRequest, NewSessionRequest, RequestPermissionRequest,
+            RequestPermissionResponse, ResumeSessionRequest, SessionNotification, SessionUpdate,
+        },
+    },
+};
+use futures_util::{StreamExt, TryStreamExt, future, sink, stream};
+use nightjar_store::Clock;
+use nightjar_tools::sandbox::{Captured, Process};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    process::{ChildStdin, ChildStdout},
+    sync::{mpsc, watch},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Conversation, Cut};
+
+const LONGEST_MESSAGE: u64 = 16 << 20;
+const MOST_IN_A_RUN: u64 = 256 << 20;
+const KEPT_OF_ERRORS: usize = 2000;
+/// An agent saves its conversation when its input closes.
+const TIME_TO_EXIT: Duration = Duration::from_secs(5);
+
+pub(super) enum Event {
+    Update(Box<SessionUpdate>),
+    Request(Box<(RequestPermissionRequest, Responder<RequestPermissionResponse>)>),
+}
+
+pub(super) struct Link {
+    pub events: mpsc::UnboundedReceiver<Event>,
+    connected: watch::Receiver<Option<ConnectionTo<Agent>>>,
+    connection: AbortOnDropHandle<Result<(), Error>>,
+    errors: AbortOnDropHandle<Captured>,
+    process: Process,
+}
+
+impl Link {
+    pub fn over(mut process: Process) -> Self {
+        let ((send, events), (connect, connected)) = (mpsc::unbounded_channel(), watch::channel(None));
+        let (stdin, stdout, requests) = (process.stdin.take(), process.stdout.take(), send.clone());
+        let connection = async move {
+            let (stdin, stdout) = stdin.zip(stdout).ok_or_else(Error::internal_error)?;
+            let on_update = async move |notice: SessionNotification, _: ConnectionTo<Agent>| {
+                send.send(Event::Update(notice.update.into())).map_err(Error::into_internal_error)
+            };
+            let on_request = async move |request: RequestPermissionRequest, responder, _: ConnectionTo<Agent>| {
+                requests.send(Event::Request(Box::new((request, responder)))).map_err(Error::into_internal_error)
+            };
+            let client = Client.v1().on_receive_notification(on_update, on_receive_notification!());
+            let client = client.on_receive_request(on_request, on_receive_request!());
+            let stay = async move |agent: ConnectionTo<Agent>| {
+                connect.send_replace(Some(agent));
+                future::pending().await
+            };
+            client.connect_with(Lines::new(sink::unfold(stdin, write_line), read_lines(stdout)), stay).await
+        };
+        let errors = Captured::read(process.stderr.take(), KEPT_OF_ERRORS, None);
+        let (connection, errors) = (tokio::spawn(connection), tokio::spawn(errors));
+        let (connection, errors) = (AbortOnDropHandle::new(connection), AbortOnDropHandle::new(errors));
+        Self { events, connected, connection, errors, process }
+    }
+
+    pub async fn agent(&mut self) -> Result<ConnectionTo<Agent>, Error> {
+        let connected = self.connected.wait_for(Option::is_some).await;
+        connected.ok().and_then(|agent| agent.clone()).ok_or_else(Error::internal_error)
+    }
+
+    /// Takes up the `earlier` conversation if the agent can, and otherwise opens a new one. Says which it did.
+    pub async fn open(&mut self, folder: &Path, earlier: Option<Conversation>) -> Result<(Conversation, bool), Cut> {
+        let agent = self.agent().await?;
+        let greeting = agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
+        if greeting.protocol_version != ProtocolVersion::V1 {
+            return Err(Cut::Failed("it does not speak version 1 of the protocol".into()));
+        }
+        if let Some(earlier) = earlier {
+            let (able, id) = (greeting.agent_capabilities, earlier.session.clone());
+            let resumed = if able.session_capabilities.resume.is_some() {
+                agent.send_request(ResumeSessionRequest::new(id, folder)).block_task().await.is_ok()
+            } else {
+                able.load_session && agent.send_request(LoadSessionRequest::new(id, folder)).block_task().await.is_ok()
+            };
+            // Loading replays what the transcript already holds.
+            while self.events.try_recv().is_ok() {}
+            if resumed {
+                return Ok((earlier, true));
+            }
+        }
+        let session = agent.send_request(NewSessionRequest::new(folder)).block_task().await?.session_id.to_string();
+        Ok((Conversation { session, dollars: 0.0 }, false))
+    }
+
+    /// Ends the process. Returns how it ended and what it wrote about its troubles.
+    pub async fn close(self, clock: &Clock) -> String {
+        self.connection.abort();
+        let broken = self.connection.await.ok().and_then(Result::err).map(|error| explain(&error));
+        clock.within("an agent's exit", TIME_TO_EXIT, self.process.wait()).await;
+        let ending = self.process.end().await;
+        let errors = self.errors.await.unwrap_or_default().text();
+        format!("Its process: {ending}. {}\n{errors}", broken.unwrap_or_default()).trim_end().into()
+    }
+}
+
+async fn write_line(mut stdin: ChildStdin, line: String) -> io::Result<ChildStdin> {
+    stdin.write_all((line + "\n").as_bytes()).await?;
+    Ok(stdin)
+}
+
+fn read_lines(stdout: ChildStdout) -> stream::BoxStream<'static, io::Result<String>> {
+    let lines = stream::try_unfold(BufReader::new(stdout.take(MOST_IN_A_RUN)), |mut reader| async move {
+        let mut line = Vec::new();
+        let length = (&mut reader).take(LONGEST_MESSAGE).read_until(b'\n', &mut line).await?;
+        if length as u64 == LONGEST_MESSAGE || reader.get_ref().limit() == 0 {
+            return Err(io::Error::other("it sent more than 16 MiB in a message, or 256 MiB in all"));
+        }
+        Ok((length > 0).then(|| (String::from_utf8_lossy(&line).trim().to_owned(), reader)))
+    });
+    // A login shell at the far end of ssh may print a greeting.
+    lines.try_filter(|line| future::ready(line.starts_with('{'))).boxed()
+}
+
+pub(super) fn explain(error: &Error) -> String {
+    match &error.data {
+        _ if is_incoming_transport_closed(error) => "it exited before it had finished".into(),
+        _ if error.code == ErrorCode::AUTH_REQUIRED => "it is not logged in".into(),
+        Some(data) => format!("{} ({data})", error.message),
+        None => error.message.clone(),
+    }
+}

@@ -16,6 +16,7 @@ pub struct Config {
     #[serde(deserialize_with = "zone")]
     pub(crate) timezone: Option<Tz>,
     pub default_channel: Option<ChannelName>,
+    pub storage: crate::housekeeping::Settings,
     pub server: nightjar_web::Settings,
     pub model: Option<nightjar_model::Settings>,
     pub models: BTreeMap<String, nightjar_model::Settings>,

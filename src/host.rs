@@ -21,7 +21,7 @@ use crate::{
     web_setup::WebSetup,
 };
 
-static MIGRATIONS: Migrator = sqlx::migrate!();
+pub static MIGRATIONS: Migrator = sqlx::migrate!();
 
 /// How long sends under way may take. A service manager is promised an exit within five seconds.
 const GRACE: Duration = Duration::from_secs(4);
@@ -47,11 +47,15 @@ pub struct Host {
     _lock: HomeLock,
 }
 
+pub(crate) fn prepare_tls() {
+    // An error only says that it is installed already.
+    #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but needs no C toolchain beyond a compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Host {
     pub async fn start(home: Home, config: Config, surroundings: Surroundings) -> Result<Self> {
-        // An error only says that it is installed already.
-        #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but needs no C toolchain beyond a compiler")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        prepare_tls();
         let lock = home.lock()?;
         let Surroundings { clock, more_tools, program } = surroundings;
         let db = Db::open(&home, &MIGRATIONS, clock.clone()).await?;
@@ -78,7 +82,9 @@ impl Host {
             more_tools: more_tools.clone(),
             running: Default::default(),
         };
+        let storage = Live::new(config.storage.clone());
         let live = reload::Parts {
+            storage: storage.clone(),
             platforms: platforms.clone(),
             speech: speech.clone(),
             db: db.clone(),
@@ -108,6 +114,7 @@ impl Host {
         let bot: Arc<dyn Role> = Arc::new(bot);
         let roles = [(SessionKind::Bot, bot.clone())];
         let agent = Arc::new(Agent::recover(db.clone(), roles.into(), settings.clone()).await?);
+        crate::backup::resume::settle(&db, &agent, &*bot).await?;
 
         // Before the outbox, which takes a channel that it cannot find for one that has been removed.
         platforms.configure(&config.channels).await?;
@@ -118,6 +125,7 @@ impl Host {
         tasks.spawn(nightjar_store::history::keep_up(db.clone(), stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
         tasks.spawn(scheduler.run(Arc::new(crate::checks::Checks), stop.clone()));
+        tasks.spawn(crate::housekeeping::run(workers.clone(), storage, stop.clone()));
         let door = Arc::new(Door::new(&config.server, access.url.clone(), access.token.clone()));
         let web = nightjar_web::App {
             db: db.clone(),

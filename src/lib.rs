@@ -1,14 +1,19 @@
 //! The command line, the configuration, and the wiring of a Host.
 
 mod access;
+pub mod backup;
 mod checks;
 pub mod cli;
 pub mod config;
+mod doctor;
 mod host;
+pub mod housekeeping;
+mod import;
 mod log;
 pub mod reload;
 pub mod setup;
+mod watchdog;
 mod web_setup;
 
 pub use access::ClientAccess;
-pub use host::{Host, Surroundings};
+pub use host::{Host, MIGRATIONS, Surroundings};

@@ -26,6 +26,7 @@ const SETTLE: Duration = Duration::from_millis(200);
 /// The parts of a running Host that take new settings.
 pub(crate) struct Parts {
     pub db: Db,
+    pub storage: Live<crate::housekeeping::Settings>,
     pub hooks: nightjar_web::hooks::Hooks,
     pub models: Models,
     pub platforms: Platforms,
@@ -59,6 +60,8 @@ impl Parts {
         self.db.announce(nightjar_agent::spend::LIMITS_CHANGED);
         self.workers.configure(new.workers.clone(), new.projects.clone()).await?;
         (running.workers, running.projects) = (new.workers.clone(), new.projects.clone());
+        self.storage.set(new.storage.clone());
+        running.storage.clone_from(&new.storage);
         self.approvals.set(new.approvals.clone());
         running.approvals.clone_from(&new.approvals);
         self.default_channel.set(new.default_channel);
@@ -70,7 +73,7 @@ impl Parts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reloaded {
     Whole,
-    /// Everything else is in force.
+    /// Of `[server]`. Everything else is in force.
     NeedsRestart,
 }
 
@@ -120,7 +123,9 @@ impl Reloader {
                 edits = db.watch(EDITED);
                 let trouble = match self.reload().await {
                     Ok(Reloaded::Whole) => None,
-                    Ok(Reloaded::NeedsRestart) => Some("Some changes to config.toml need a restart.".into()),
+                    Ok(Reloaded::NeedsRestart) => {
+                        Some("The change under [server] in config.toml needs a restart. The rest is in force.".into())
+                    }
                     Err(error) => Some(format!("{error:#}. The running configuration stays in force.")),
                 };
                 match &trouble {

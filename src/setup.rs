@@ -2,6 +2,9 @@
 //!
 //! A step is tried before it is saved. Within the Host, `Reloader::reload` then puts it in force at once.
 
+use std::{env, os::unix::fs::PermissionsExt};
+
+use anyhow::{Context, Result};
 use nightjar_store::{ChannelName, Home, Secret};
 
 use crate::config::{Config, ConfigError, Draft, edit};
@@ -22,19 +25,90 @@ pub enum Step {
         app_token: Option<Secret>,
         owner: Option<String>,
     },
+    Search {
+        provider: String,
+        api_key: Option<Secret>,
+        url: Option<String>,
+    },
+    Worker(CodingAgent),
+    Zone(String),
+}
+
+/// A program that has a login of its own, and can be a worker profile through an ACP adapter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum CodingAgent {
+    Claude,
+    Codex,
+}
+
+impl CodingAgent {
+    pub fn title(self) -> &'static str {
+        self.names().0
+    }
+
+    pub fn is_installed(self) -> bool {
+        let (_, program, adapter) = self.names();
+        is_on_path(program) || is_on_path(adapter)
+    }
+
+    /// For people, its program, and its adapter.
+    fn names(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Claude => ("Claude Code", "claude", "claude-agent-acp"),
+            Self::Codex => ("Codex", "codex", "codex-acp"),
+        }
+    }
+}
+
+fn is_on_path(program: &str) -> bool {
+    let runs = |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .any(|folder| folder.join(program).metadata().is_ok_and(runs))
 }
 
 impl Step {
-    /// The configuration that this step would give, so that its key or token can be tried first.
-    pub fn preview(&self, home: &Home) -> Result<Config, ConfigError> {
-        edit::preview(home, |draft| self.write(draft))
+    /// Tries the key or token, and saves the step only if that works. Returns what answered, in words.
+    pub async fn apply(&self, home: &Home) -> Result<String> {
+        let config = edit::preview(home, |draft| self.write(draft))?;
+        let mut window = None;
+        let answer = match self {
+            Self::Model { .. } => {
+                let model = config.model.context("there is no model to try")?;
+                window =
+                    nightjar_model::probe(&model).await?.context_window.filter(|stated| *stated < model.context_window);
+                let smaller = window.map(|tokens| format!(" Its window is {tokens} tokens.")).unwrap_or_default();
+                format!("{} answered with a tool call.{smaller}", model.name)
+            }
+            Self::Channel { name, .. } => {
+                let account = config.channels.accounts().into_iter().find(|account| account.channel() == *name);
+                format!("The bot on {name} is {}.", account.context("there is no such channel")?.check().await?.name)
+            }
+            Self::Search { provider, .. } => {
+                format!("Searches will go to {provider}. That has not been tried.")
+            }
+            Self::Worker(agent) => {
+                let (title, _, adapter) = agent.names();
+                let missing =
+                    || format!("{title} needs its adapter: npm install --global @agentclientprotocol/{adapter}");
+                is_on_path(adapter)
+                    .then(|| format!("Workers can use {title}, with its own login."))
+                    .with_context(missing)?
+            }
+            Self::Zone(_) => format!("The time zone is {}.", config.zone()),
+        };
+        edit::save(home, |draft| {
+            self.write(draft);
+            window.inspect(|tokens| draft.set(&["model", "context_window"], i64::from(*tokens)));
+        })?;
+        Ok(answer)
     }
 
+    /// Saves the step untried.
     pub fn save(&self, home: &Home) -> Result<Config, ConfigError> {
         edit::save(home, |draft| self.write(draft))
     }
 
-    pub fn write(&self, draft: &mut Draft) {
+    fn write(&self, draft: &mut Draft) {
         match self {
             Self::Model { provider, base_url, name, api_key } => {
                 let differs = |key, new: &Option<String>| {
@@ -65,6 +139,26 @@ impl Step {
                 ];
                 set_given(draft, &["channels", &name.to_string()], &keys);
             }
+            Self::Search { provider, api_key, url } => {
+                let section = ["web", "search"];
+                if draft.get(&["web", "search", "provider"]).and_then(|old| old.as_str()) != Some(provider) {
+                    draft.remove(&section);
+                }
+                let api_key = api_key.as_ref().map(Secret::expose);
+                set_given(
+                    draft,
+                    &section,
+                    &[("provider", Some(provider)), ("api_key", api_key), ("url", url.as_deref())],
+                );
+            }
+            Self::Worker(agent) => {
+                let (title, profile, adapter) = agent.names();
+                if draft.get(&["workers", profile, "command"]).is_none() {
+                    draft.set(&["workers", profile, "description"], format!("{title}, for larger coding work"));
+                    draft.set(&["workers", profile, "command"], toml_edit::Array::from_iter([adapter]));
+                }
+            }
+            Self::Zone(zone) => draft.set(&["timezone"], zone.trim()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The browser's way to the steps of setting up.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use nightjar_model::Models;
 use nightjar_store::{ChannelName, Home, Secret};
@@ -43,18 +43,4 @@ impl Setup for WebSetup {
 
 fn given(field: String) -> Option<String> {
     Some(field.trim().to_owned()).filter(|field| !field.is_empty())
-}
-
-impl Step {
-    /// Tries the key or token, and saves the step only if that works.
-    async fn apply(&self, home: &Home) -> Result<()> {
-        let config = self.preview(home)?;
-        if let Self::Channel { name, .. } = self {
-            let account = config.channels.accounts().into_iter().find(|account| account.channel() == *name);
-            account.context("there is no such channel")?.check().await?;
-        } else {
-            nightjar_model::probe(&config.model.context("there is no model to try")?).await?;
-        }
-        Ok(self.save(home).map(drop)?)
-    }
 }

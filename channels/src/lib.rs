@@ -13,6 +13,7 @@ mod settle;
 pub mod slack;
 mod socket;
 pub mod speech;
+mod stored;
 pub mod telegram;
 mod trouble;
 
@@ -23,6 +24,7 @@ pub use media::{ALBUM_WAIT, DOWNLOAD_RETRY_WAIT, DOWNLOAD_WAIT, LARGEST_FILE, at
 pub use owner::UserId;
 pub use platforms::{Platforms, StartError};
 pub use settle::SETTLE_WAIT;
+pub use stored::{known_routes, skip_history};
 pub use trouble::Trouble;
 
 /// `[channels]`

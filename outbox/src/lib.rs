@@ -8,6 +8,7 @@ pub mod deliveries;
 pub mod intake;
 pub mod messages;
 mod redraw;
+pub mod restored;
 mod trouble;
 
 use nightjar_store::{Db, Topic};

@@ -3,6 +3,7 @@
 mod checks;
 mod fire;
 pub mod firings;
+pub mod restored;
 pub mod schedules;
 mod timing;
 pub mod words;

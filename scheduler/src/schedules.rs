@@ -234,6 +234,11 @@ pub async fn summaries(conn: &mut Conn, limit: Option<u32>) -> Result<Vec<Summar
     Ok(list(conn, limit).await?.iter().map(|schedule| schedule.summary(zone)).collect())
 }
 
+/// In any state.
+pub async fn every_spec(conn: &mut Conn) -> Result<Vec<Spec>> {
+    Ok(sqlx::query_scalar("SELECT spec FROM schedules").fetch_all(conn).await?)
+}
+
 /// How many are active or paused.
 pub async fn count(conn: &mut Conn) -> Result<u32> {
     Ok(sqlx::query_scalar("SELECT count(*) FROM schedules WHERE state IN ('active', 'paused')").fetch_one(conn).await?)

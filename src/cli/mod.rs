@@ -1,12 +1,18 @@
-//! The command line. Every command but `serve` is a client of the running Host.
+//! The command line. Apart from `serve` and those in `care`, every command is a client of the running Host.
 
 mod approvals;
+mod care;
 mod chat;
 mod client;
 mod devices;
+mod doctor;
+mod export;
+mod import;
+mod init;
 mod memory;
 mod schedules;
 mod serve;
+mod service;
 mod status;
 mod terminal;
 mod usage;
@@ -35,6 +41,8 @@ struct Cli {
 enum Command {
     /// Run the Host in the foreground (the default)
     Serve,
+    #[command(flatten)]
+    Care(care::Care),
     /// Send a message as the owner, and print the Bot's answer
     Send {
         /// The message, or - to read it from standard input
@@ -117,6 +125,7 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
     let client = || Client::new(home.clone());
     match command {
         Command::Serve => serve::run(home).await?,
+        Command::Care(command) => return command.run(home).await,
         Command::Send { text } => return chat::send(client()?, text.join(" ")).await,
         Command::Chat => chat::interactive(client()?).await?,
         Command::Link => devices::link(client()?).await?,

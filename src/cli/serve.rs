@@ -6,18 +6,31 @@ use std::{
 use anyhow::Result;
 use nightjar_outbox::Channels;
 use nightjar_store::Home;
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{status, terminal::say};
-use crate::{Host, Surroundings, config::Config, log};
+use crate::{Host, Surroundings, config::Config, log, watchdog};
 
 pub(super) async fn run(home: Home) -> Result<()> {
-    log::init();
+    log::init()?;
     let config = Config::load(&home)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // In a terminal, SIGHUP means that it has been closed.
+    let hangups = (!io::stderr().is_terminal()).then(|| signal(SignalKind::hangup())).transpose()?;
     let model = config.model.as_ref().map(|model| model.name.clone());
     let host = Host::start(home.clone(), config, Surroundings::default()).await?;
 
+    watchdog::tell(NotifyState::Ready);
+    tokio::spawn(watchdog::feed(host.db.clone()));
+    if let Some(mut hangups) = hangups {
+        let reloader = host.reloader.clone();
+        tokio::spawn(async move {
+            while hangups.recv().await.is_some() {
+                reloader.nudge();
+            }
+        });
+    }
     // Nobody may be reading, and the Host runs on regardless.
     let _ = say(&greeting(&home, model));
     let _ = offer_sign_in(&host).await;
@@ -27,6 +40,7 @@ pub(super) async fn run(home: Home) -> Result<()> {
         _ = interrupt.recv() => {}
     }
     tracing::info!("stopping");
+    watchdog::tell(NotifyState::Stopping);
     host.stop().await;
     Ok(())
 }

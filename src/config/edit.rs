@@ -1,9 +1,6 @@
 //! The one way in which Nightjar writes `config.toml`. It changes only the keys that it is given.
 
-use std::{
-    fs::{self, File},
-    io::{self, Write},
-};
+use std::{fs::File, io};
 
 use nightjar_store::Home;
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
@@ -33,23 +30,11 @@ pub fn save(home: &Home, change: impl FnOnce(&mut Draft)) -> Result<Config, Conf
         change(&mut draft);
         let text = draft.text();
         let config = Config::parse(&text)?;
-        replace(home, &text).map_err(ConfigError::Unwritable)?;
+        nightjar_store::text::replace(&home.config(), &text).map_err(ConfigError::Unwritable)?;
         Ok(config)
     });
     let _ = folder.unlock();
     saved
-}
-
-fn replace(home: &Home, text: &str) -> io::Result<()> {
-    // A link into a folder of dotfiles stays a link.
-    let path = fs::canonicalize(home.config()).unwrap_or_else(|_| home.config());
-    let folder = path.parent().unwrap_or(home.path());
-    // It is made with mode 0600.
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    File::open(folder)?.sync_all()
 }
 
 impl Draft {
@@ -65,6 +50,19 @@ impl Draft {
         path.iter().try_fold(self.document.as_item(), |item, key| item.get(key))
     }
 
+    /// The names in every `{ env = "NAME" }`.
+    pub fn variables(&self) -> Vec<String> {
+        fn within(item: &Item) -> Vec<String> {
+            let entries = item.as_table_like().into_iter().flat_map(|table| table.iter());
+            let names = entries.flat_map(|(key, item)| match item.as_str() {
+                Some(name) if key == "env" => vec![name.into()],
+                _ => within(item),
+            });
+            names.collect()
+        }
+        within(self.document.as_item())
+    }
+
     /// Makes the sections that are missing. A key that exists keeps its place and its comments.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
         let Some((key, sections)) = path.split_last() else { return };
@@ -76,6 +74,19 @@ impl Draft {
                 *old = value;
             }
             _ => drop(section.insert(key, Item::Value(value))),
+        }
+    }
+
+    /// An object becomes a section. A null is left out.
+    pub fn set_json(&mut self, path: &[&str], json: &serde_json::Value) {
+        match json.as_object() {
+            Some(fields) => {
+                fields.iter().for_each(|(key, field)| self.set_json(&[path, &[key.as_str()]].concat(), field))
+            }
+            None => toml::Value::try_from(json)
+                .iter()
+                .flat_map(|value| value.to_string().parse::<Value>())
+                .for_each(|value| self.set(path, value)),
         }
     }
 

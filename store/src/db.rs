@@ -6,14 +6,14 @@ use std::{
 };
 
 use sqlx::{
-    ConnectOptions, Sqlite, SqlitePool, Transaction,
+    ConnectOptions, Sqlite, SqliteExecutor, SqlitePool, Transaction,
     migrate::Migrator,
     pool::PoolConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 use tokio::sync::watch;
 
-use crate::{Blobs, Clock, Error, Home, Result, Timestamp};
+use crate::{Blobs, Clock, Error, Home, Result, Timestamp, snapshot};
 
 pub type Conn = sqlx::SqliteConnection;
 
@@ -34,19 +34,37 @@ struct Shared {
 }
 
 impl Db {
+    /// For whoever holds the home's lock. It creates the database, or upgrades it after taking a snapshot.
     pub async fn open(home: &Home, migrations: &Migrator, clock: Clock) -> Result<Self> {
+        let db = Self::unconnected(home, clock);
+        // Asked of a reader, so that a newer database is refused without a byte of it changing.
+        let applied = applied(&db.0.readers, migrations).await?;
+        if !is_current(&applied, migrations) {
+            let mut conn = db.0.writer.acquire().await?;
+            if let Some((schema, _)) = applied.last() {
+                snapshot::before_migration(&mut conn, home, *schema, db.clock().now()).await?;
+            }
+            migrations.run_direct(None, &mut *conn, false).await.map_err(Error::Migration)?;
+        }
+        Ok(db)
+    }
+
+    /// For a command beside a Host that may be running. It never migrates, and that Host hears none of its topics.
+    pub async fn join(home: &Home, migrations: &Migrator) -> Result<Self> {
+        std::fs::metadata(home.database()).map_err(Error::file(home.database()))?;
+        let db = Self::unconnected(home, Clock::System);
+        let applied = applied(&db.0.readers, migrations).await?;
+        if is_current(&applied, migrations) { Ok(db) } else { Err(Error::OtherSchema) }
+    }
+
+    fn unconnected(home: &Home, clock: Clock) -> Self {
         let file = SqliteConnectOptions::new().filename(home.database()).disable_statement_logging();
         let readers = pool(3, file.clone().read_only(true));
-        // Asked of a reader, so that a newer database is refused without a byte of it changing.
-        let current = is_current(&readers, migrations).await?;
         // Platforms are acknowledged right after a commit, so a commit must survive a power cut.
         let durable = file.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
         let writer = pool(1, durable.create_if_missing(true));
-        if !current {
-            migrations.run_direct(None, &mut *writer.acquire().await?, false).await.map_err(Error::Migration)?;
-        }
         let blobs = Blobs(home.path().join("blobs"));
-        Ok(Self(Arc::new(Shared { writer, readers, blobs, clock, topics: Mutex::default() })))
+        Self(Arc::new(Shared { writer, readers, blobs, clock, topics: Mutex::default() }))
     }
 
     pub fn clock(&self) -> &Clock {
@@ -108,16 +126,26 @@ fn pool(size: u32, options: SqliteConnectOptions) -> SqlitePool {
         .connect_lazy_with(options)
 }
 
-async fn is_current(readers: &SqlitePool, migrations: &Migrator) -> Result<bool> {
+/// The newest migration that a database has had. One from a newer Nightjar is an error.
+pub async fn schema(conn: &mut Conn, migrations: &Migrator) -> Result<Option<i64>> {
+    Ok(applied(conn, migrations).await?.last().map(|(version, _)| *version))
+}
+
+/// Versions and checksums.
+async fn applied(database: impl SqliteExecutor<'_>, migrations: &Migrator) -> Result<Vec<(i64, Vec<u8>)>> {
     let query = sqlx::query_as("SELECT version, checksum FROM _sqlx_migrations ORDER BY version");
     // A database that cannot answer is new or damaged. The migrator finds out which.
-    let applied: Vec<(i64, Vec<u8>)> = query.fetch_all(readers).await.unwrap_or_default();
+    let applied: Vec<(i64, Vec<u8>)> = query.fetch_all(database).await.unwrap_or_default();
     let known = migrations.iter().map(|migration| migration.version).max().unwrap_or(0);
-    if let Some(&(found, _)) = applied.last().filter(|(found, _)| *found > known) {
-        return Err(Error::NewerSchema { found, known });
+    match applied.last() {
+        Some(&(found, _)) if found > known => Err(Error::NewerSchema { found, known }),
+        _ => Ok(applied),
     }
+}
+
+fn is_current(applied: &[(i64, Vec<u8>)], migrations: &Migrator) -> bool {
     let embedded = migrations.iter().map(|migration| (migration.version, &*migration.checksum));
-    Ok(embedded.eq(applied.iter().map(|(version, checksum)| (*version, checksum.as_slice()))))
+    embedded.eq(applied.iter().map(|(version, checksum)| (*version, checksum.as_slice())))
 }
 
 /// A write transaction. Dropping it rolls it back.

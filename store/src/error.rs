@@ -11,6 +11,8 @@ pub enum Error {
     Unwritable(sqlx::Error),
     #[error("the database was written by a newer Nightjar (schema {found}; this one knows {known}). Upgrade Nightjar")]
     NewerSchema { found: i64, known: i64 },
+    #[error("the database is from another version of Nightjar. Restart the Host with this one first")]
+    OtherSchema,
     #[error("the database could not be upgraded: {0}")]
     Migration(sqlx::migrate::MigrateError),
     #[error("another Nightjar is already running on {0}")]

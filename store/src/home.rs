@@ -44,6 +44,11 @@ impl Home {
         self.0.join("bot/skills")
     }
 
+    /// Copies of the database, each from just before a migration.
+    pub fn snapshots(&self) -> PathBuf {
+        self.0.join("snapshots")
+    }
+
     /// Where the running Host tells local clients its address and their token.
     pub fn client_access(&self) -> PathBuf {
         self.0.join("client.json")

@@ -184,6 +184,14 @@ pub async fn quieten(tx: &mut Tx, input: InputId) -> Result<()> {
     Ok(())
 }
 
+/// Leaves nothing to wake for, in any Session. Returns how many inputs would have woken one.
+pub async fn quieten_all(tx: &mut Tx) -> Result<u64> {
+    Ok(sqlx::query("UPDATE inputs SET wakes = 0 WHERE run_id IS NULL AND wakes")
+        .execute(tx.conn())
+        .await?
+        .rows_affected())
+}
+
 pub async fn taken_by(conn: &mut Conn, run: RunId) -> Result<Vec<Input>> {
     Ok(sqlx::query_as("SELECT * FROM inputs WHERE run_id = ? ORDER BY id").bind(run).fetch_all(conn).await?)
 }

@@ -1,6 +1,11 @@
 //! Small things that several crates do with text.
 
-use std::{error::Error, fs, io, path::Path};
+use std::{
+    error::Error,
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
 /// Reads a file that a person saved: UTF-8, or what its byte-order mark says.
 pub fn read(path: &Path) -> io::Result<String> {
@@ -12,6 +17,18 @@ pub fn decode(bytes: &[u8]) -> io::Result<String> {
         (text, _, false) => Ok(text.into_owned()),
         (_, _, true) => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8")),
     }
+}
+
+/// Replaces a file durably and in one step, with mode 0600. A link into a folder of dotfiles stays a link.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    fs::File::open(folder)?.sync_all()
 }
 
 /// At most `limit` characters of `text`, and an ellipsis if there were more.

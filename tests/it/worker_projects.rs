@@ -267,3 +267,18 @@ async fn a_project_may_be_part_of_a_repository_and_a_stash_or_side_branch_is_wor
     let request = &worker_requests(&host)[0];
     assert!(["its folder app one.", "POSIX sh only", "Mind the app."].iter().all(|part| request.contains(part)));
 }
+
+#[tokio::test]
+async fn an_idle_workers_checkout_goes_in_time_once_it_is_published() {
+    let (host, crew, _site) = host("storage.keep_published = '10h'").await;
+    for _ in 0..2 {
+        work(&host, &crew, REPAIR, json!({})).await;
+    }
+    crew.bot_calls(&host, "SessionPublish", json!({ "id": 2 })).await;
+    press(&host, &host.telegram.showing("+echo $(($1 + $2))").await, "Approve once").await;
+    for expected in [[true, true], [false, true]] {
+        host.skip(nightjar::housekeeping::WAIT).await;
+        nightjar_testkit::soon("the next round", host.clock.pending(nightjar::housekeeping::WAIT)).await;
+        assert_eq!(["2", "3"].map(|id| host.home.checkouts().join(id).exists()), expected);
+    }
+}

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     approvals, conversation, devices,
     error::{ApiError, ApiResult},
-    events, files, memory,
+    events, files, memory, metrics,
     openapi::{Api, DELETE, GET, POST, PUT},
     runs, schedules, search, setup, sign_in, status, usage, workers,
 };
@@ -57,6 +57,7 @@ pub(crate) fn routes() -> Api {
         .route(DELETE, "/devices/{id}", devices::revoke, "Signs a device out, and voids the links that it made")
 
         .route(GET, "/status", status::get, "Shows the health of the Host and its channels")
+        .stream("/metrics", metrics::get, |it| it.answers::<String>("text/plain"), "Gives metrics for Prometheus")
         .route(GET, "/usage", usage::get, "Adds up what the model has cost")
         .route(GET, "/openapi.json", describe, "Gives this description")
 }

@@ -68,6 +68,13 @@ pub(crate) async fn exists(conn: &mut Conn, id: DeviceId) -> Result<bool> {
     Ok(sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM devices WHERE id = ?)").bind(id).fetch_one(conn).await?)
 }
 
+/// Signs every device out and voids every link. Returns how many devices there were.
+pub async fn revoke_all(tx: &mut Tx) -> Result<u64> {
+    sqlx::query("DELETE FROM sign_in_links").execute(tx.conn()).await?;
+    tx.announce(CHANGED);
+    Ok(sqlx::query("DELETE FROM devices").execute(tx.conn()).await?.rows_affected())
+}
+
 impl App {
     pub async fn has_devices(&self) -> Result<bool> {
         Ok(sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM devices)").fetch_one(&mut *self.db.read().await?).await?)

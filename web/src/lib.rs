@@ -15,6 +15,7 @@ pub mod lines;
 mod listen;
 pub mod markdown;
 pub mod memory;
+mod metrics;
 mod openapi;
 mod pages;
 mod runs;

@@ -87,7 +87,7 @@ pub(crate) async fn before(conn: &mut Conn, before: Option<Position>, limit: u32
     Ok(query.bind(before.unwrap_or(Position(i64::MAX))).bind(limit).fetch_all(conn).await?)
 }
 
-pub(crate) async fn after(conn: &mut Conn, after: Position, limit: u32) -> Result<Vec<Position>> {
+pub async fn after(conn: &mut Conn, after: Position, limit: u32) -> Result<Vec<Position>> {
     let query = sqlx::query_scalar("SELECT position FROM lines WHERE position > ? ORDER BY position LIMIT ?");
     Ok(query.bind(after).bind(limit).fetch_all(conn).await?)
 }
@@ -103,7 +103,7 @@ pub(crate) async fn of_source(conn: &mut Conn, source_key: &str) -> Result<Optio
 }
 
 /// The lines at these positions, oldest first.
-pub(crate) async fn read(conn: &mut Conn, positions: &[Position]) -> Result<Vec<Line>> {
+pub async fn read(conn: &mut Conn, positions: &[Position]) -> Result<Vec<Line>> {
     if positions.is_empty() {
         return Ok(Vec::new());
     }

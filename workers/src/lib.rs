@@ -13,6 +13,7 @@ mod report;
 mod role;
 mod settings;
 mod site;
+mod upkeep;
 pub mod views;
 pub mod worker;
 
@@ -31,6 +32,7 @@ pub use publish::Publish;
 pub use report::{Ending, Report, Status};
 pub use settings::{Profile, Project, Projects, Settings};
 pub use site::Site;
+pub use upkeep::stop_restored;
 pub use worker::{Closing, State, Worker};
 
 /// The Host's workers. Cheap to clone.

@@ -94,3 +94,11 @@ pub async fn list(conn: &mut Conn, session: Option<SessionId>, limit: u32) -> Re
     }
     Ok(calls)
 }
+
+/// Makes sure that no call is ever made for a card that exists now. Returns how many still might have been.
+pub async fn abandon_unclaimed(tx: &mut Tx) -> Result<u64> {
+    let sql = "UPDATE gated_calls SET claimed = 1, outcome = 'Unknown: a backup was restored.'
+               WHERE NOT claimed AND card_id IN (SELECT id FROM cards WHERE state = 'open'
+                   UNION SELECT origin_id FROM inputs WHERE run_id IS NULL AND origin = 'card')";
+    Ok(sqlx::query(sql).execute(tx.conn()).await?.rows_affected())
+}

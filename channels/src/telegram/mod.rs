@@ -40,6 +40,12 @@ struct Written {
     api_url: Option<ApiUrl>,
 }
 
+impl Settings {
+    pub(crate) fn owner(&self) -> Option<&UserId> {
+        self.0.owner.as_ref()
+    }
+}
+
 impl TryFrom<Written> for Settings {
     type Error = &'static str;
 

@@ -27,6 +27,9 @@ pub struct Config {
     pub hooks: nightjar_web::hooks::Settings,
     pub workers: nightjar_workers::Settings,
     pub projects: nightjar_workers::Projects,
+    pub web: nightjar_tools::web::Settings,
+    pub mcp: nightjar_tools::mcp::Servers,
+    pub skills: nightjar_tools::skills::Settings,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +69,16 @@ impl Config {
             .map_err(|error| mistake(error.inner(), Some(error.path().to_string())))?;
         nightjar_model::Models::check(config.model.as_ref(), &config.models).map_err(ConfigError::Models)?;
         Ok(config)
+    }
+
+    pub(crate) async fn configure_reach(&self, reach: &nightjar_tools::Reach) -> nightjar_store::Result<()> {
+        reach.web.settings.set(self.web.clone());
+        reach.skills.settings.set(self.skills.clone());
+        reach
+            .skills
+            .projects
+            .set(self.projects.iter().map(|(name, project)| (name.clone(), project.path.clone())).collect());
+        reach.mcp.configure(&self.mcp).await
     }
 
     /// The configured zone, or else the system's.

@@ -10,6 +10,7 @@ use nightjar_model::Models;
 use nightjar_outbox::Channels;
 use nightjar_scheduler::Scheduler;
 use nightjar_store::{Clock, Db, Home, HomeLock, Live, Secret, sessions::SessionKind};
+use nightjar_tools::Reach;
 use nightjar_web::{Door, Listeners};
 use sqlx::migrate::Migrator;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -41,6 +42,7 @@ pub struct Host {
     pub access: ClientAccess,
     pub reloader: Reloader,
     pub web: nightjar_web::App,
+    pub reach: Arc<Reach>,
     home: Home,
     tasks: TaskTracker,
     stop: CancellationToken,
@@ -73,6 +75,8 @@ impl Host {
         let (platforms, speech) = (Platforms::new(&db, &channels, &tasks, &stop), Speech::default());
         speech.configure(config.speech.clone());
         let (limits, memory) = (Live::new(config.limits), nightjar_bot::memory::Memory::new(db.clone(), &home));
+        let reach = Reach::new(&db, &home, config.server.public_url.clone().map_or_else(|| access.url.parse(), Ok)?);
+        config.configure_reach(&reach).await?;
         let workers = nightjar_workers::Workers {
             db: db.clone(),
             home: home.clone(),
@@ -80,11 +84,13 @@ impl Host {
             settings: Live::new(config.workers.clone()),
             projects: Live::new(config.projects.clone()),
             more_tools: more_tools.clone(),
+            reach: reach.clone(),
             running: Default::default(),
         };
         let storage = Live::new(config.storage.clone());
         let live = reload::Parts {
             storage: storage.clone(),
+            reach: reach.clone(),
             platforms: platforms.clone(),
             speech: speech.clone(),
             db: db.clone(),
@@ -110,6 +116,7 @@ impl Host {
             default_channel,
             workers: workers.clone(),
             more_tools,
+            reach: reach.clone(),
         });
         let bot: Arc<dyn Role> = Arc::new(bot);
         let roles = [(SessionKind::Bot, bot.clone())];
@@ -121,6 +128,7 @@ impl Host {
         tasks.spawn(platforms.download(home.clone(), speech));
         tasks.spawn(nightjar_outbox::run(db.clone(), channels.clone(), stop.clone()));
         tasks.spawn(workers.clone().run(agent.clone(), stop.clone()));
+        tasks.spawn(reach.mcp.clone().run(stop.clone()));
         tasks.spawn(agent.run(stop.clone()));
         tasks.spawn(nightjar_store::history::keep_up(db.clone(), stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
@@ -140,7 +148,7 @@ impl Host {
             stop: stop.clone(),
         };
         tasks.spawn(nightjar_web::serve(listeners, web.clone()));
-        Ok(Self { db, channels, access, reloader, web, home, tasks, stop, _lock: lock })
+        Ok(Self { db, channels, access, reloader, web, reach, home, tasks, stop, _lock: lock })
     }
 
     /// Lets sends under way finish. Everything else is already stored, and carries on at the next start.

@@ -33,6 +33,7 @@ pub(crate) struct Parts {
     pub speech: Speech,
     pub limits: Live<nightjar_agent::spend::Limits>,
     pub workers: nightjar_workers::Workers,
+    pub reach: Arc<nightjar_tools::Reach>,
     pub approvals: Live<gate::Settings>,
     pub default_channel: Live<Option<ChannelName>>,
 }
@@ -62,6 +63,8 @@ impl Parts {
         (running.workers, running.projects) = (new.workers.clone(), new.projects.clone());
         self.storage.set(new.storage.clone());
         running.storage.clone_from(&new.storage);
+        new.configure_reach(&self.reach).await?;
+        (running.web, running.mcp, running.skills) = (new.web.clone(), new.mcp.clone(), new.skills.clone());
         self.approvals.set(new.approvals.clone());
         running.approvals.clone_from(&new.approvals);
         self.default_channel.set(new.default_channel);

@@ -5,7 +5,7 @@ use std::mem;
 use futures_util::future::BoxFuture;
 use nightjar_store::{
     Error, Result, Tx,
-    text::{frame, shorten},
+    text::frame,
     transcript::{self, Entry, Reply, ToolCall},
 };
 
@@ -102,15 +102,16 @@ impl Runner<'_> {
     }
 
     async fn record(&mut self, tx: &mut Tx, call: Pending, result: ToolResult) -> Result<()> {
-        let (verdict, outcome) = match &result {
-            // An edited draft has become a new card, which leaves the model nothing to do.
-            Ok(output) if output.waiting && matches!(call, Pending::Answered(_)) => (Verdict::Redrafted, None),
-            Ok(output) if output.waiting => (Verdict::Failed, None),
-            Ok(output) => (if output.done { Verdict::Done } else { Verdict::GoOn }, Some("Done.".into())),
-            Err(ToolError::Bound(bound)) => (Verdict::Bound(*bound), Some("Not done.".into())),
-            Err(ToolError::Interrupted) => (Verdict::Failed, Some("Interrupted: its outcome is unknown.".into())),
-            Err(error) => (Verdict::Failed, Some(format!("Failed: {}", shorten(&error.to_string(), 150)))),
+        let verdict = match &result {
+            // An edited draft has become a new card, or the result comes later: the model has nothing to do.
+            Ok(output) if output.waiting && matches!(call, Pending::Answered(_)) => Verdict::Redrafted,
+            Ok(output) if output.waiting => Verdict::Failed,
+            Ok(output) if output.done => Verdict::Done,
+            Ok(_) => Verdict::GoOn,
+            Err(ToolError::Bound(bound)) => Verdict::Bound(*bound),
+            Err(_) => Verdict::Failed,
         };
+        let outcome = audit::outcome(&result);
         let failed = result.is_err();
         let (text, images) =
             result.map_or_else(|error| (format!("Error: {error}"), Vec::new()), |output| (output.text, output.images));

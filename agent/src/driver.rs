@@ -114,7 +114,7 @@ impl Driven<'_, '_> {
     /// Puts a request through the gate.
     pub async fn request(&self, arguments: Value, proposal: Proposal) -> Result<Permit> {
         let (agent, call) = (self.0.agent, self.0.call(TOOL.into(), arguments));
-        let (permit, proposal, rule) = match self.0.decide(&call, Some(proposal)).await? {
+        let (permit, proposal, rule) = match self.0.decide(&call, Some(proposal), &[]).await? {
             Decision::Free => return Ok(Permit::Given),
             Decision::Allowed(proposal, rule) => (Permit::Given, proposal, rule),
             Decision::Denied(proposal, rule) => (Permit::Refused, proposal, rule),

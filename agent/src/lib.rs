@@ -2,6 +2,7 @@
 
 mod ask;
 mod attempt;
+pub mod background;
 mod calls;
 mod catalog;
 mod compaction;
@@ -11,6 +12,7 @@ pub mod gate;
 mod halt;
 mod inputs;
 mod planning;
+pub mod ranking;
 mod role;
 mod runner;
 pub mod runs;
@@ -32,7 +34,7 @@ use nightjar_store::{
 use tokio_util::sync::CancellationToken;
 
 pub use ask::RETRY_WAIT;
-pub use catalog::Toolbox;
+pub use catalog::{Findable, Offer, Query, Source, Toolbox};
 pub use compaction::{COMPACTION_WAIT, Policy};
 use context::Context;
 pub use context::history_changed;
@@ -63,6 +65,7 @@ impl Agent {
     pub async fn recover(db: Db, roles: HashMap<SessionKind, Arc<dyn Role>>, settings: Settings) -> Result<Self> {
         let mut tx = db.write().await?;
         runs::count_deaths(&mut tx, None).await?;
+        background::report_interrupted(&mut tx).await?;
         tx.commit().await?;
         Ok(Self { db, roles, settings, bot_context: Mutex::default(), compaction: Default::default() })
     }

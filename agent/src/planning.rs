@@ -11,7 +11,7 @@ use crate::{
     Call, Plan, Run, ToolError,
     catalog::Named,
     gate::{
-        self, Decision, Proposal,
+        self, Decision, Permission, Proposal,
         audit::{self, GatedCallId},
         grants,
     },
@@ -36,8 +36,8 @@ impl Runner<'_> {
     pub async fn plan_call(&self, call: &ToolCall) -> Result<Cleared, ToolError> {
         let named = Named::unwrap(&call.name, parse_arguments(&call.arguments)?)?;
         let call = self.call(named.tool, named.arguments);
-        let mut plan = self.setup.tools.get(&call.tool)?.plan(call.clone()).await?;
-        let (plan, proposal, rule) = match self.decide(&call, plan.proposal.take()).await? {
+        let mut plan = self.setup.tools.plan(call.clone()).await?;
+        let (plan, proposal, rule) = match self.decide(&call, plan.proposal.take(), &plan.touches).await? {
             Decision::Free => return Ok(plan.into()),
             Decision::Ask(proposal) => return self.ask_owner(call, proposal, named.replaces).await,
             Decision::Allowed(proposal, rule) => (plan, proposal, rule),
@@ -62,10 +62,10 @@ impl Runner<'_> {
             Some(Answer::Edit { field, text }) => call.arguments[field] = text.into(),
             _ => return Err(ToolError::failed("it was not approved")),
         }
-        let mut plan = self.setup.tools.get(&call.tool)?.plan(call.clone()).await?;
+        let mut plan = self.setup.tools.plan(call.clone()).await?;
         let proposal = plan.proposal.take();
         let shown = proposal.clone().unwrap_or_else(|| Proposal::of_call(&call.tool, &call.arguments));
-        match self.decide(&call, proposal).await? {
+        match self.decide(&call, proposal, &plan.touches).await? {
             Decision::Denied(_, rule) => Err(refusal(&rule)),
             Decision::Ask(proposal) if call.approved.is_none() => self.ask_owner(call, proposal, NONE).await,
             // An edit is a new version, which the owner has not yet seen whole.
@@ -95,8 +95,8 @@ impl Runner<'_> {
         Call { session: self.session.clone(), run: self.run.clone(), asked_on, tool, arguments, approved: None }
     }
 
-    pub async fn decide(&self, call: &Call, proposal: Option<Proposal>) -> Result<Decision> {
-        gate::decide(&self.agent.db, &self.agent.settings.approvals.get(), call, proposal).await
+    pub async fn decide(&self, call: &Call, proposal: Option<Proposal>, touched: &[Permission]) -> Result<Decision> {
+        gate::decide(&self.agent.db, &self.agent.settings.approvals.get(), call, proposal, touched).await
     }
 
     async fn ask_owner(&self, call: Call, proposal: Proposal, replaces: Option<CardId>) -> Result<Cleared, ToolError> {

@@ -3,11 +3,15 @@
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use nightjar_model::ToolSpec;
+use nightjar_outbox::cards::CardId;
 use nightjar_store::{Route, Tx, images::Image, sessions::Session};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{Bound, Run, gate::Proposal};
+use crate::{
+    Bound, Run,
+    gate::{Permission, Proposal},
+};
 
 #[async_trait]
 pub trait Tool: Send + Sync {
@@ -47,6 +51,7 @@ pub(crate) type Write = Box<dyn for<'tx> FnOnce(&'tx mut Tx) -> BoxFuture<'tx, T
 pub struct Plan {
     pub(crate) effect: Effect,
     pub(crate) proposal: Option<Proposal>,
+    pub(crate) touches: Vec<Permission>,
 }
 
 pub(crate) enum Effect {
@@ -57,7 +62,7 @@ pub(crate) enum Effect {
 impl Plan {
     /// Touches only the database. It commits with its result, so its outcome is never unknown; an error undoes it.
     pub fn write(write: impl for<'tx> FnOnce(&'tx mut Tx) -> BoxFuture<'tx, ToolResult> + Send + 'static) -> Self {
-        Self { effect: Effect::Database(Box::new(write)), proposal: None }
+        Self { effect: Effect::Database(Box::new(write)), proposal: None, touches: Vec::new() }
     }
 
     /// Planning has found the answer, and nothing is left to do.
@@ -67,7 +72,7 @@ impl Plan {
 
     /// Acts on the world. It is journalled before it starts, and never started twice.
     pub fn act(action: impl Future<Output = ToolResult> + Send + 'static) -> Self {
-        Self { effect: Effect::Outside(Box::pin(action)), proposal: None }
+        Self { effect: Effect::Outside(Box::pin(action)), proposal: None, touches: Vec::new() }
     }
 
     pub(crate) fn fail(error: ToolError) -> Self {
@@ -78,6 +83,12 @@ impl Plan {
     #[must_use]
     pub fn proposing(self, proposal: Proposal) -> Self {
         Self { proposal: Some(proposal), ..self }
+    }
+
+    /// Uses these without needing a grant. A `deny` or `ask` rule for one of them still holds.
+    #[must_use]
+    pub fn touching(self, touches: impl IntoIterator<Item = Permission>) -> Self {
+        Self { touches: touches.into_iter().collect(), ..self }
     }
 }
 
@@ -94,6 +105,10 @@ pub struct ToolOutput {
 impl ToolOutput {
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn waiting(card: CardId, note: &str) -> Self {
+        Self { waiting: true, ..Self::text(json!({ "status": "waiting", "card": card, "note": note }).to_string()) }
     }
 
     #[must_use]

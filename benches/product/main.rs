@@ -8,6 +8,7 @@ mod history;
 mod measure;
 mod month;
 mod pages;
+mod reach;
 mod sandbox;
 mod schedules;
 mod workers;
@@ -26,6 +27,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("sandbox", || Box::pin(sandbox::run())),
     ("workers", || Box::pin(workers::run())),
     ("pages", || Box::pin(pages::run())),
+    ("reach", || Box::pin(reach::run())),
 ];
 
 #[tokio::main]

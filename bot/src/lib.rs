@@ -15,7 +15,9 @@ mod usage;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use nightjar_agent::{Bounds, Outage, Outcome, Reminder, Role, Run, Setup, Steering, Tool, Toolbox, spend::Budget};
+use nightjar_agent::{
+    Bounds, Outage, Outcome, Reminder, Role, Run, Setup, Source, Steering, Tool, Toolbox, spend::Budget,
+};
 use nightjar_model::{Model, ModelError, Models};
 use nightjar_outbox::Channels;
 use nightjar_store::{ChannelName, Clock, Conn, Db, Result, Route, Tx, inbox, sessions::Session};
@@ -53,6 +55,8 @@ pub struct Parts {
     pub program: std::path::PathBuf,
     /// Found on demand, beside the Bot's own.
     pub more_tools: Vec<Arc<dyn Tool>>,
+    /// The web, skills and MCP servers.
+    pub reach: Arc<dyn Source>,
 }
 
 pub struct Bot {
@@ -77,7 +81,7 @@ impl Bot {
         on_demand.extend(parts.more_tools.iter().cloned());
         let setup = Setup {
             instructions: include_str!("instructions.md").into(),
-            tools: Arc::new(Toolbox::new(listed, on_demand)),
+            tools: Arc::new(Toolbox::new(listed, on_demand).with_source(parts.reach.clone())),
             bounds: BOUNDS,
             steering: Steering::ByRoute,
             reminder: Some(REMINDER),
@@ -88,8 +92,13 @@ impl Bot {
 
 #[async_trait]
 impl Role for Bot {
-    async fn setup(&self, _: &Session) -> Result<Setup> {
-        let instructions = format!("{}{}", self.setup.instructions, self.parts.memory.instructions());
+    async fn setup(&self, session: &Session) -> Result<Setup> {
+        let instructions = format!(
+            "{}{}{}",
+            self.setup.instructions,
+            self.parts.reach.overview(session),
+            self.parts.memory.instructions()
+        );
         Ok(Setup { instructions: instructions.into(), ..self.setup.clone() })
     }
 

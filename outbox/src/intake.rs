@@ -10,7 +10,7 @@ use nightjar_store::{
 use crate::{
     MessageId, NewMessage,
     cards::{
-        self, Answered,
+        self, Answered, connection,
         typed::{self, Typed},
     },
     messages,
@@ -27,24 +27,37 @@ pub struct OwnerMessage {
 }
 
 impl OwnerMessage {
-    fn input(&self) -> NewInput {
-        NewInput {
+    /// Stores it as an input, without the sign-in addresses in it, which go to their cards.
+    async fn store(&mut self, tx: &mut Tx) -> Result<Option<InputId>> {
+        let replies = connection::cut_replies(&mut self.body);
+        let input = NewInput {
             source_key: Some(self.source_key.clone()),
             route: Some(self.route.clone()),
             ..NewInput::waking(SessionId::BOT, Origin::Owner, self.body.clone())
+        };
+        let Some(input) = inbox::push(tx, input).await? else { return Ok(None) };
+        if let Some(reply) = replies.last()
+            && !connection::take_reply(tx, reply).await?
+        {
+            let text = "No connection card is waiting for that address. Ask for a new link if you need one.";
+            messages::queue(tx, NewMessage::notice(self.route.clone(), text)).await?;
         }
+        Ok(Some(input))
     }
 }
 
 /// Like [`accept`], for a message whose files are yet to come. Its words go with them, so they answer no card.
-pub async fn accept_held(tx: &mut Tx, message: OwnerMessage, until: Timestamp) -> Result<Option<InputId>> {
-    let Some(input) = inbox::push(tx, message.input()).await? else { return Ok(None) };
+pub async fn accept_held(tx: &mut Tx, mut message: OwnerMessage, until: Timestamp) -> Result<Option<InputId>> {
+    let Some(input) = message.store(tx).await? else { return Ok(None) };
     inbox::held::hold(tx, input, until).await.map(|()| Some(input))
 }
 
 /// Returns `None` for a message that has been accepted before. Acknowledge only after the commit.
-pub async fn accept(tx: &mut Tx, message: OwnerMessage) -> Result<Option<InputId>> {
-    let Some(input) = inbox::push(tx, message.input()).await? else { return Ok(None) };
+pub async fn accept(tx: &mut Tx, mut message: OwnerMessage) -> Result<Option<InputId>> {
+    let Some(input) = message.store(tx).await? else { return Ok(None) };
+    if connection::was_only_a_reply(&message.body) {
+        return inbox::take(tx, input, RunId::HOST).await.map(|()| Some(input));
+    }
     let Some(typed) = typed::read(tx, input, &message).await? else { return Ok(Some(input)) };
     inbox::take(tx, input, RunId::HOST).await?;
     let complaint = match typed {

@@ -9,6 +9,7 @@ mod doctor;
 mod export;
 mod import;
 mod init;
+mod mcp;
 mod memory;
 mod schedules;
 mod serve;
@@ -81,6 +82,9 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         text: String,
     },
+    /// Add, list and remove MCP servers
+    #[command(subcommand)]
+    Mcp(mcp::Mcp),
     /// List and answer approval cards
     #[command(subcommand)]
     Approvals(approvals::Approvals),
@@ -139,6 +143,7 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
         Command::Usage(command) => command.run(client()?).await?,
         Command::Memory(command) => command.run(client()?).await?,
         Command::Forget { text } => memory::forget(client()?, text).await?,
+        Command::Mcp(command) => command.run(&home)?,
         Command::Approvals(command) => command.run(client()?).await?,
         Command::Grants(command) => command.run(client()?).await?,
         Command::PdfText => unreachable!("it runs without a runtime"),

@@ -1,4 +1,4 @@
-//! What the configuration names: models, channels and workers.
+//! What the configuration names: models, channels, MCP servers, skills and workers.
 
 use std::time::Duration;
 
@@ -7,7 +7,11 @@ use nightjar_channels::Account;
 use nightjar_model::ProbeError;
 use nightjar_outbox::HealthState;
 use nightjar_store::{Clock, Home};
-use nightjar_tools::sandbox::{Isolation, Policy};
+use nightjar_tools::{
+    mcp,
+    sandbox::{Isolation, Policy},
+    skills::Skills,
+};
 use nightjar_web::status::Status;
 
 use super::{Check, Finding};
@@ -16,9 +20,10 @@ use crate::config::Config;
 pub(super) async fn examine(home: &Home, config: &Config, status: Option<&Status>) -> Vec<Finding> {
     let named = config.models.iter().map(|(name, settings)| (format!("models.{name}"), settings));
     let models = config.model.iter().map(|settings| ("model".into(), settings)).chain(named);
-    let (models, channels, sandbox) = tokio::join!(
+    let (models, channels, servers, sandbox) = tokio::join!(
         join_all(models.map(|(section, settings)| model(section, settings))),
         join_all(config.channels.accounts().into_iter().map(|account| channel(account, status))),
+        join_all(config.mcp.iter().map(|(name, settings)| server(home, name, settings))),
         sandbox(home),
     );
     let missing = config.model.is_none().then(|| Check("model").problem("none is configured", "Run `nightjar init`."));
@@ -26,7 +31,28 @@ pub(super) async fn examine(home: &Home, config: &Config, status: Option<&Status
         let detail = format!("{} is not a folder", project.path.display());
         Check(format!("projects.{name}")).problem(detail, "Correct its `path`, or remove the section.")
     });
-    missing.into_iter().chain(models).chain(channels).chain(gone).chain([sandbox]).collect()
+    let broken = Skills::new(home)
+        .broken()
+        .into_iter()
+        .map(|why| Check("skills").warning(why, "Mend it, or remove its folder."));
+    missing
+        .into_iter()
+        .chain(models)
+        .chain(channels)
+        .chain(servers)
+        .chain(broken)
+        .chain(gone)
+        .chain([sandbox])
+        .collect()
+}
+
+async fn server(home: &Home, name: &mcp::Name, settings: &mcp::Settings) -> Finding {
+    let check = Check(format!("mcp.{name}"));
+    match mcp::check(home, name, settings).await {
+        Ok(count) => check.ok(format!("it has {count} tools")),
+        Err(mcp::Trouble::SignIn(_)) => check.ok("it answers, and uses OAuth. The Host's sign-in is not checked here"),
+        Err(trouble) => check.problem(trouble, format!("Check its settings under [mcp.{name}].")),
+    }
 }
 
 async fn model(section: String, settings: &nightjar_model::Settings) -> Finding {

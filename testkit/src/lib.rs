@@ -7,6 +7,7 @@ pub mod browser;
 pub mod chat;
 pub mod discord;
 mod host;
+pub mod mcp;
 pub mod model;
 pub mod month;
 mod past;

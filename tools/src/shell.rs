@@ -136,7 +136,7 @@ fn widen(mut policy: Policy, arguments: &Arguments) -> Result<(Policy, Proposal)
     Ok((policy, proposal))
 }
 
-fn describe(output: &Output, policy: &Policy, timeout: Duration) -> ToolOutput {
+pub(crate) fn describe(output: &Output, policy: &Policy, timeout: Duration) -> ToolOutput {
     let printed = output.stdout.text();
     let mut text = match output.ending {
         Ending::TimedOut => format!("timed out after {}, and was killed", humantime::format_duration(timeout)),

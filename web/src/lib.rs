@@ -4,6 +4,7 @@ mod api;
 pub mod approvals;
 mod assets;
 mod auth;
+mod connections;
 pub mod conversation;
 pub mod devices;
 mod error;
@@ -80,6 +81,7 @@ pub fn router(app: App) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), guard::own_site_only));
     // These answer to any name, and do their own authentication.
     let router = for_browsers.route("/healthz", get("ok")).route("/hooks/{name}", post(hooks::receive));
+    let router = router.route(nightjar_outbox::cards::connection::RETURN_PATH, get(connections::signed_in));
     router
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
         .layer(middleware::map_response(guard::add_headers))

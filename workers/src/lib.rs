@@ -45,6 +45,7 @@ pub struct Workers {
     pub projects: Live<Projects>,
     /// Found on demand, beside a worker's own.
     pub more_tools: Vec<Arc<dyn Tool>>,
+    pub reach: Arc<nightjar_tools::Reach>,
     pub running: Running,
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use nightjar_agent::{Bounds, Driver, Outage, Outcome, Role, Run, Setup, Steering, Tool, Toolbox};
+use nightjar_agent::{Bounds, Driver, Outage, Outcome, Role, Run, Setup, Source, Steering, Tool, Toolbox};
 use nightjar_model::{Model, ModelError};
 use nightjar_store::{Conn, EntryId, Result, Route, Timestamp, Tx, sessions::Session, text::shorten};
 use nightjar_tools::{coding_tools, sandbox::Policy};
@@ -50,8 +50,10 @@ impl Workers {
     }
 
     pub(crate) fn check_tools(&self, names: &[String]) -> Result<(), WorkerError> {
-        let own = coding_tools(&Policy::new(&self.home, "", self.home.workspace()), &self.db);
-        let known: Vec<_> = own.iter().chain(&self.more_tools).map(|tool| tool.spec().name).collect();
+        let policy = Policy::new(&self.home, "", self.home.workspace());
+        let own = coding_tools(&policy, &self.db);
+        let mut known: Vec<_> = own.iter().chain(&self.more_tools).map(|tool| tool.spec().name).collect();
+        known.extend(self.reach.for_worker(policy, None).names());
         match names.iter().find(|name| !known.iter().any(|known| known.eq_ignore_ascii_case(name))) {
             Some(name) => Err(WorkerError::Refused(format!("a worker cannot have {name}, only {}", known.join(", ")))),
             None => Ok(()),
@@ -67,16 +69,18 @@ impl Worker {
 
 #[async_trait]
 impl Role for WorkerRole<'_> {
-    async fn setup(&self, _: &Session) -> Result<Setup> {
+    async fn setup(&self, session: &Session) -> Result<Setup> {
         let Self { workers, worker, .. } = self;
         let given = |mut tools: Vec<Arc<dyn Tool>>| {
             tools.retain(|tool| worker.may_use(&tool.spec().name));
             tools
         };
-        let listed = given(coding_tools(&workers.policy(worker)?, &workers.db));
+        let policy = workers.reach.open_downloads(workers.policy(worker)?);
+        let listed = given(coding_tools(&policy, &workers.db));
+        let reach = workers.reach.for_worker(policy, worker.tools.clone());
         Ok(Setup {
-            instructions: worker.instructions.as_deref().unwrap_or_default().into(),
-            tools: Arc::new(Toolbox::new(listed, given(workers.more_tools.clone()))),
+            instructions: (worker.instructions.clone().unwrap_or_default() + &reach.overview(session)).into(),
+            tools: Arc::new(Toolbox::new(listed, given(workers.more_tools.clone())).with_source(reach)),
             bounds: Bounds {
                 model_calls: MODEL_CALLS,
                 repeats: REPEATS,

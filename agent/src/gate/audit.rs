@@ -1,13 +1,13 @@
 //! Every call that needed a decision: who asked, what decided, and what came of it.
 
 use nightjar_outbox::cards::{self, CardId};
-use nightjar_store::{Conn, Result, RunId, SessionId, Timestamp, Tx, id_type, inbox::Origin};
+use nightjar_store::{Conn, Result, RunId, SessionId, Timestamp, Tx, id_type, inbox::Origin, text::shorten};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{Proposal, grants::Holder};
-use crate::Call;
+use crate::{Call, ToolError, ToolResult};
 
 id_type!(GatedCallId);
 
@@ -101,4 +101,15 @@ pub async fn abandon_unclaimed(tx: &mut Tx) -> Result<u64> {
                WHERE NOT claimed AND card_id IN (SELECT id FROM cards WHERE state = 'open'
                    UNION SELECT origin_id FROM inputs WHERE run_id IS NULL AND origin = 'card')";
     Ok(sqlx::query(sql).execute(tx.conn()).await?.rows_affected())
+}
+
+/// A result in a few words. One that is still waiting has none yet.
+pub(crate) fn outcome(result: &ToolResult) -> Option<String> {
+    Some(match result {
+        Ok(output) if output.waiting => return None,
+        Ok(_) => "Done.".into(),
+        Err(ToolError::Bound(_)) => "Not done.".into(),
+        Err(ToolError::Interrupted) => "Interrupted: its outcome is unknown.".into(),
+        Err(error) => format!("Failed: {}", shorten(&error.to_string(), 150)),
+    })
 }

@@ -7,7 +7,6 @@ use nightjar_outbox::{
     cards::{self, Answer, CardId, CardKind, CardState, Choice, NewCard, Scope, visible},
 };
 use nightjar_store::{Db, Result, Tx, secret::redact, sessions::SessionKind, text::shorten};
-use serde_json::json;
 
 use super::{
     Proposal,
@@ -80,15 +79,8 @@ async fn raise(
 }
 
 fn waiting(card: CardId, replaced: Option<CardId>) -> ToolOutput {
-    let mut result = json!({
-        "status": "waiting",
-        "card": card,
-        "note": "Not done. The owner has been shown a card. Do not call again: the outcome will come as an input.",
-    });
-    if let Some(replaced) = replaced {
-        result["replaced"] = json!(replaced);
-    }
-    ToolOutput { waiting: true, ..ToolOutput::text(result.to_string()) }
+    let note = "Not done. The owner has been shown a card. Do not call again: the outcome will come as an input.";
+    ToolOutput::waiting(card, &replaced.map_or(note.into(), |replaced| format!("{note} It replaces card {replaced}.")))
 }
 
 fn asker(call: &Call) -> String {

@@ -25,9 +25,15 @@ pub(crate) enum Decision {
 }
 
 /// Deny rules come first, then ask rules, then allow rules and grants.
-pub(crate) async fn decide(db: &Db, rules: &Settings, call: &Call, proposal: Option<Proposal>) -> Result<Decision> {
+pub(crate) async fn decide(
+    db: &Db,
+    rules: &Settings,
+    call: &Call,
+    proposal: Option<Proposal>,
+    touched: &[Permission],
+) -> Result<Decision> {
     let by_name = Permission::tool(&call.tool);
-    let wanted = || proposal.iter().flat_map(|proposal| &proposal.permissions).chain([&by_name]);
+    let wanted = || proposal.iter().flat_map(|proposal| &proposal.permissions).chain(touched).chain([&by_name]);
     let shown = || proposal.clone().unwrap_or_else(|| Proposal::of_call(&call.tool, &call.arguments));
     if let Some(rule) = wanted().find_map(|permission| rules.denying(permission)) {
         return Ok(Decision::Denied(shown(), format!("the rule deny = \"{rule}\"")));

@@ -87,7 +87,12 @@ pub async fn withdraw_all(tx: &mut Tx, session: SessionId) -> Result<()> {
     Ok(())
 }
 
-async fn close(tx: &mut Tx, id: CardId, state: CardState, answer: Option<(&Answer, ChannelName)>) -> Result<bool> {
+pub(super) async fn close(
+    tx: &mut Tx,
+    id: CardId,
+    state: CardState,
+    answer: Option<(&Answer, ChannelName)>,
+) -> Result<bool> {
     // A prompt for an edit closes with its draft.
     let query = sqlx::query_scalar(
         "UPDATE cards SET state = iif(id = ?1, ?2, 'withdrawn'), answer = iif(id = ?1, ?3, NULL), answered_on = ?4
@@ -101,7 +106,7 @@ async fn close(tx: &mut Tx, id: CardId, state: CardState, answer: Option<(&Answe
     Ok(closed.contains(&id))
 }
 
-async fn tell_session(tx: &mut Tx, card: &Card, news: String, route: &Route) -> Result<()> {
+pub(super) async fn tell_session(tx: &mut Tx, card: &Card, news: String, route: &Route) -> Result<()> {
     let Some(session) = card.session_id else { return Ok(()) };
     let shown = messages::get(tx, card.message_id).await?.text;
     let input = NewInput::waking(session, Origin::Card, Body::text(news).with_data("the card", shorten(&shown, 200)));

@@ -14,8 +14,9 @@ pub fn draw(text: &str, card: &Card) -> String {
 impl Card {
     fn instructions(&self) -> String {
         let example = match self.kind {
-            CardKind::Notice | CardKind::Prompt => return String::new(),
+            CardKind::Notice | CardKind::Prompt | CardKind::Connection => return String::new(),
             CardKind::Approval => "yes",
+            CardKind::HandOff => "Continue",
             CardKind::Question => "your answer",
         };
         let line = |(number, choice): (usize, &super::Choice)| match &choice.detail {
@@ -39,6 +40,7 @@ impl Card {
             (_, Some(Answer::Approve(Scope::Once))) => "Approved once".into(),
             (_, Some(Answer::Approve(Scope::Asker))) => "Approved, also for this asker's later calls".into(),
             (_, Some(Answer::Approve(Scope::Always))) => "Approved always".into(),
+            _ if self.kind == CardKind::Connection && chosen.is_none() => "Connected".into(),
             // Not the text: it may be something that only the Host should keep.
             _ if self.kind == CardKind::Prompt && chosen.is_none() => "Received".into(),
             (_, Some(Answer::Text(text))) => format!("Answered: {}", shorten(text, 100)),

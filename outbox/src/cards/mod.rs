@@ -1,6 +1,7 @@
 //! Cards: messages with state. This is the only place that changes that state.
 
 mod answer;
+pub mod connection;
 mod draw;
 mod expiry;
 pub(crate) mod typed;
@@ -31,6 +32,10 @@ pub enum CardKind {
     Approval,
     /// Waits for a piece of text, so the very next message answers it.
     Prompt,
+    /// Waits for the owner to sign in somewhere. Like a notice, it takes no chat.
+    Connection,
+    /// Waits for the owner to give a browser back. Like a notice, it takes no chat.
+    HandOff,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]

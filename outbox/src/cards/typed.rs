@@ -108,7 +108,7 @@ fn bare(card: &Card, text: &str) -> Option<Answer> {
     let is_short_answer = ["yes", "no"].contains(&word.as_str()) || word.parse::<u32>().is_ok();
     match card.kind {
         // A "yes" here is for whatever came before the notice.
-        CardKind::Notice => None,
+        CardKind::Notice | CardKind::Connection | CardKind::HandOff => None,
         CardKind::Prompt => addressed(card, text),
         CardKind::Question if is_short_answer => addressed(card, text),
         // "ok" is said to anything.
@@ -120,7 +120,7 @@ fn bare(card: &Card, text: &str) -> Option<Answer> {
 /// Text that is meant for this card. What does not answer it, such as "make it shorter", is chat.
 fn addressed(card: &Card, text: &str) -> Option<Answer> {
     chosen(card, text).or_else(|| match card.kind {
-        CardKind::Notice => None,
+        CardKind::Notice | CardKind::Connection | CardKind::HandOff => None,
         CardKind::Question if card.state != CardState::Open => None,
         CardKind::Question | CardKind::Prompt => Some(Answer::Text(text.into())),
         CardKind::Approval => {

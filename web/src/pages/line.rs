@@ -133,6 +133,8 @@ impl<'a> CardView<'a> {
             CardKind::Question => "Question",
             CardKind::Prompt => "Your answer",
             CardKind::Notice => "Notice",
+            CardKind::Connection => "Connection needed",
+            CardKind::HandOff => "Your turn in the browser",
         };
         let takes_text = matches!(card.kind, CardKind::Question | CardKind::Prompt);
         Ok(Self { card, heading, is_open, is_approval, takes_text, fields, buttons: buttons.collect() })

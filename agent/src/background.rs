@@ -1,0 +1,95 @@
+//! No call blocks the Bot for long: a slow one goes on without it, and its result is an input.
+
+use std::time::Duration;
+
+use nightjar_store::{
+    Db, Result, RunId, Tx,
+    inbox::{self, Body, NewInput, Origin},
+    sessions::SessionKind,
+    tasks,
+};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Call, Plan, ToolError, ToolOutput, ToolResult,
+    gate::audit::{self, GatedCallId},
+    planning::unless_it_panics,
+    runs,
+};
+
+/// How long the Bot waits for a call.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The purpose of that wait.
+pub const PATIENCE_WAIT: &str = "slow call";
+
+#[derive(sqlx::FromRow)]
+struct Detached {
+    id: i64,
+    run_id: RunId,
+    tool: String,
+    gated_call_id: Option<GatedCallId>,
+}
+
+/// Like [`Plan::act`], for an action that may be slow and that has a time limit of its own. A worker just waits.
+pub fn act(db: &Db, call: &Call, action: impl Future<Output = ToolResult> + Send + 'static) -> Plan {
+    if call.session.kind == SessionKind::Worker {
+        return Plan::act(action);
+    }
+    let (db, run, tool) = (db.clone(), call.run.id, call.tool.clone());
+    Plan::act(async move {
+        let mut action = Box::pin(unless_it_panics(action));
+        if let Some(result) = db.clock().within(PATIENCE_WAIT, PATIENCE, &mut action).await {
+            return result;
+        }
+        let detached = detach(&db, run, &tool).await?;
+        let note = "Not finished. It goes on in the background. Do not call again: the result will come as an input.";
+        let text = json!({ "status": "running", "call": detached.id, "note": note }).to_string();
+        tokio::spawn(async move {
+            let result = action.await;
+            let store = || async {
+                let mut tx = db.write().await?;
+                report(&mut tx, &detached, &result).await?;
+                tx.commit().await
+            };
+            // Nothing waits for this at a stop: the row that it leaves is reported at the next start.
+            tasks::persist(&db, &CancellationToken::new(), &tool, store).await;
+        });
+        Ok(ToolOutput { waiting: true, ..ToolOutput::text(text) })
+    })
+}
+
+async fn detach(db: &Db, run: RunId, tool: &str) -> Result<Detached> {
+    let mut tx = db.write().await?;
+    let progress = runs::get(&mut tx, run).await?.progress;
+    let gated_call = progress.audited.or(progress.answered.front().copied());
+    let sql = "INSERT INTO background_calls (run_id, tool, gated_call_id) VALUES (?, ?, ?) RETURNING *";
+    let detached = sqlx::query_as(sql).bind(run).bind(tool).bind(gated_call).fetch_one(tx.conn()).await?;
+    tx.commit().await?;
+    Ok(detached)
+}
+
+async fn report(tx: &mut Tx, call: &Detached, result: &ToolResult) -> Result<()> {
+    sqlx::query("DELETE FROM background_calls WHERE id = ?").bind(call.id).execute(tx.conn()).await?;
+    if let Some((id, outcome)) = call.gated_call_id.zip(audit::outcome(result)) {
+        audit::set_outcome(tx, id, &outcome).await?;
+    }
+    let (text, images) = match result {
+        Ok(output) => (output.text.clone(), output.images.clone()),
+        Err(error) => (format!("Error: {error}"), Vec::new()),
+    };
+    let run = runs::get(tx, call.run_id).await?;
+    let heading = Body::text(format!("Background call {} has ended.", call.id));
+    let body = Body { images, continues: Some(run.id), ..heading.with_data(&call.tool, text) };
+    let input = NewInput::waking(run.session_id, Origin::Host, body);
+    inbox::push(tx, NewInput { route: Some(run.route), ..input }).await.map(drop)
+}
+
+/// At start-up: whatever was still running has an unknown outcome.
+pub(crate) async fn report_interrupted(tx: &mut Tx) -> Result<()> {
+    for call in sqlx::query_as("SELECT * FROM background_calls").fetch_all(tx.conn()).await? {
+        report(tx, &call, &Err(ToolError::Interrupted)).await?;
+    }
+    Ok(())
+}

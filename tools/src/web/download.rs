@@ -1,0 +1,124 @@
+//! A bounded GET that connects only to addresses which have been checked, on every hop.
+
+use std::time::Duration;
+
+use nightjar_agent::ToolError;
+use nightjar_store::text::root_cause;
+use reqwest::{ClientBuilder, Response, header, redirect::Policy};
+use url::Url;
+
+use super::{Web, addresses::host};
+
+const LARGEST_BODY: usize = 10 << 20;
+const LONGEST_URL: usize = 8192;
+const MOST_REDIRECTS: usize = 10;
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+/// The purpose of the wait that limits a request.
+pub const FETCH_WAIT: &str = "web request";
+
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    #[error("only http and https URLs can be fetched")]
+    Scheme,
+    #[error("refused: {0} is a private address, and `private` under [web] in the configuration does not list it")]
+    Private(String),
+    #[error("there is no host called {0}")]
+    UnknownHost(String),
+    #[error("the request failed: {0}")]
+    Unreachable(String),
+    #[error("the server answered {0}")]
+    Status(reqwest::StatusCode),
+    #[error("it redirects to another site: {0}")]
+    Elsewhere(Box<Url>),
+    #[error("it redirects more than {MOST_REDIRECTS} times")]
+    Redirects,
+    #[error("the URL is longer than {LONGEST_URL} bytes")]
+    LongUrl,
+    #[error("it is larger than {} MiB", LARGEST_BODY >> 20)]
+    TooLarge,
+    #[error("it did not arrive within {TIME_LIMIT:?}")]
+    TimedOut,
+}
+
+impl From<reqwest::Error> for FetchError {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Unreachable(root_cause(&error.without_url()))
+    }
+}
+
+impl From<FetchError> for ToolError {
+    fn from(error: FetchError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Download {
+    /// After redirects.
+    pub url: Url,
+    /// In lower case, with its parameters.
+    pub content_type: String,
+    pub body: Vec<u8>,
+}
+
+impl Web {
+    /// Follows redirects to any address that may be reached. A status other than 2xx is an error.
+    pub async fn get(&self, url: &Url) -> Result<Download, FetchError> {
+        self.in_time(self.follow(url.clone(), |_| true)).await
+    }
+
+    /// Another site is another permission, so a redirect to one is left for the gate.
+    pub(super) async fn get_within_site(&self, url: &Url) -> Result<Download, FetchError> {
+        let is_same = |next: &Url| host(next).trim_start_matches("www.") == host(url).trim_start_matches("www.");
+        self.in_time(self.follow(url.clone(), is_same)).await
+    }
+
+    pub(super) async fn in_time<T>(&self, work: impl Future<Output = Result<T, FetchError>>) -> Result<T, FetchError> {
+        self.db.clock().within(FETCH_WAIT, TIME_LIMIT, work).await.unwrap_or(Err(FetchError::TimedOut))
+    }
+
+    async fn follow(&self, mut url: Url, may_follow: impl Fn(&Url) -> bool) -> Result<Download, FetchError> {
+        for _ in 0..=MOST_REDIRECTS {
+            if url.as_str().len() > LONGEST_URL {
+                return Err(FetchError::LongUrl);
+            }
+            // The connection gets the very addresses that were checked, so a second lookup cannot change them.
+            let addresses = self.resolve(&url).await?;
+            let client =
+                client().no_proxy().resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses).build()?;
+            let request = client.get(url.clone()).header(header::ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
+            let response = request.send().await?;
+            let value_of = |name| response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+            let next = value_of(header::LOCATION).and_then(|location| url.join(&location).ok());
+            match next.filter(|_| response.status().is_redirection()) {
+                Some(next) if may_follow(&next) => url = next,
+                Some(next) => return self.screen(&next).and(Err(FetchError::Elsewhere(next.into()))),
+                None => {
+                    let content_type = value_of(header::CONTENT_TYPE).unwrap_or_default().to_lowercase();
+                    return Ok(Download { url, content_type, body: body(response).await? });
+                }
+            }
+        }
+        Err(FetchError::Redirects)
+    }
+}
+
+pub(super) fn client() -> ClientBuilder {
+    let agent = concat!("Mozilla/5.0 (compatible; nightjar/", env!("CARGO_PKG_VERSION"), ")");
+    reqwest::Client::builder().user_agent(agent).redirect(Policy::none())
+}
+
+pub(super) async fn body(mut response: Response) -> Result<Vec<u8>, FetchError> {
+    if !response.status().is_success() {
+        return Err(FetchError::Status(response.status()));
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        if body.len() > LARGEST_BODY {
+            return Err(FetchError::TooLarge);
+        }
+    }
+    Ok(body)
+}

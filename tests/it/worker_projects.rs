@@ -235,6 +235,7 @@ async fn an_unlisted_folder_needs_a_card_and_what_a_worker_plants_there_is_never
     assert!(worker_requests(&host).is_empty());
     press(&host, &host.telegram.showing("not a listed project").await, "Always").await;
     assert!(notes.join("a").exists());
+    assert!(worker_requests(&host)[0].last().ends_with("own words to the Bot:\nplease use SessionCreate"));
 
     crew.worker("go on", [shell("echo b > b")]);
     let id = crew.start(&host, "go on", json!({ "project": notes })).await;

@@ -6,9 +6,12 @@ use nightjar_agent::{
     Run,
     gate::grants::{self, Holder},
 };
-use nightjar_outbox::cards::{self, CardId, CardState};
+use nightjar_outbox::{
+    cards::{self, CardId, CardState},
+    messages,
+};
 use nightjar_store::{
-    Conn, InputId, Result, Route, SessionId, Tx,
+    Conn, InputId, Result, Route, RunId, SessionId, Tx,
     inbox::{self, Body, NewInput, Origin},
     sessions,
 };
@@ -19,6 +22,7 @@ use crate::{
 
 const LONGEST_TITLE: usize = 100;
 const LONGEST_TEXT: usize = 100_000;
+const MOST_RUNS_QUOTED: usize = 5;
 /// How long a caller is kept while a worker stops. It goes on stopping afterwards.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -40,13 +44,7 @@ impl Sender<'_> {
     pub(crate) async fn body(self, conn: &mut Conn, what: &str, text: &str) -> Result<Body> {
         let Self::Bot(run) = self else { return Ok(Body::text(text)) };
         let mut body = Body::text(format!("{what}, from the owner's Bot:\n{text}"));
-        let (mut inputs, mut run) = (Vec::new(), Some(run.id));
-        while let Some(id) = run {
-            let taken = inbox::taken_by(conn, id).await?;
-            run = taken.iter().find_map(|input| input.body.continues).filter(|earlier| *earlier < id);
-            inputs.splice(0..0, taken);
-        }
-        for said in inputs.into_iter().filter(|input| input.origin == Origin::Owner).map(|input| input.body) {
+        for said in owners_words(conn, run.id).await? {
             if !said.text.is_empty() {
                 body.text += &format!("\n\nThe owner's own words to the Bot:\n{}", said.text);
             }
@@ -61,6 +59,24 @@ impl Sender<'_> {
         let input = NewInput { route: Some(worker.route.clone()), ..NewInput::waking(worker.id, origin, body) };
         inbox::push(tx, input).await.map(drop)
     }
+}
+
+/// What the owner wrote to a Run, and to those that it carries on from or whose card it answers. Oldest first.
+async fn owners_words(conn: &mut Conn, mut run: RunId) -> Result<Vec<Body>> {
+    let mut words = Vec::new();
+    for _ in 0..MOST_RUNS_QUOTED {
+        let taken = inbox::taken_by(conn, run).await?;
+        let mut earlier = taken.iter().find_map(|input| input.body.continues);
+        if let Some(answer) = taken.iter().find(|input| input.wakes).filter(|first| first.origin == Origin::Card)
+            && let Some(card) = cards::get(conn, CardId(answer.origin_id.unwrap_or_default())).await?
+        {
+            earlier = messages::get(conn, card.message_id).await?.run_id;
+        }
+        words.splice(0..0, taken.into_iter().filter(|input| input.origin == Origin::Owner).map(|input| input.body));
+        let Some(earlier) = earlier.filter(|earlier| *earlier < run) else { break };
+        run = earlier;
+    }
+    Ok(words)
 }
 
 impl Workers {

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use async_trait::async_trait;
-use nightjar_agent::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult, gate::Proposal};
+use nightjar_agent::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult, background, gate::Proposal};
 use nightjar_model::ToolSpec;
 use nightjar_store::{Error, SessionId, text::shorten};
 use serde::Deserialize;
@@ -68,7 +68,7 @@ impl Tool for Publish {
     async fn plan(&self, call: Call) -> Result<Plan, ToolError> {
         let publication = self.0.publication(call.parse()?, call.approved.as_ref()).await?;
         let proposal = publication.proposal().await?;
-        Ok(Plan::act(publication.carry_out()).proposing(proposal))
+        Ok(background::act(&self.0.db, &call, publication.carry_out()).proposing(proposal))
     }
 }
 

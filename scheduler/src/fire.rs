@@ -72,8 +72,8 @@ pub(crate) async fn act(tx: &mut Tx, schedule: &Schedule, firing: Firing, data: 
     let late = late(tx, schedule, &firing).await?;
     let news = match (&firing.trouble, &schedule.spec.task) {
         (None, Task::Text(text)) => return send(tx, schedule, firing, text, late).await,
-        (Some(_), _) => "is due, and its check has failed",
-        (None, _) if firing.found.is_some() => "is due, and the result of its check has changed",
+        (Some(_), _) => "could not run its check, so its task may have to wait",
+        (None, _) if firing.found.is_some() => "is due: the result of its check has changed",
         (None, _) => "is due",
     };
     let late = late.map(|late| format!(" {late}")).unwrap_or_default();

@@ -370,3 +370,24 @@ async fn the_command_line_manages_schedules() {
     let refused = program::run(&host.home, &["schedules", "resume", "1"]).await;
     assert!(!refused.succeeded && refused.stderr.contains("has been cancelled"), "{refused:?}");
 }
+
+#[tokio::test]
+#[ignore = "needs libfaketime at LIBFAKETIME"]
+async fn the_real_clock_notices_that_the_machine_has_slept() {
+    let host = TestHost::builder().prepare();
+    let (offset, next) = (host.folder.path().join("offset"), host.folder.path().join("next"));
+    std::fs::write(&offset, "+0\n").unwrap();
+    let mut command = program::command(&host.home, &["serve"]);
+    command.env("LD_PRELOAD", std::env::var("LIBFAKETIME").unwrap()).env("FAKETIME_TIMESTAMP_FILE", &offset);
+    command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    let (mut serving, _) = program::serve(&mut command).await;
+    host.model.will([task(json!({ "action": "create", "in": "1h", "text": "Tea" })), Answer::say("Noted")]);
+    host.telegram.say("remind me");
+    host.telegram.showing("Noted").await;
+
+    std::fs::write(&next, "+3h\n").unwrap();
+    std::fs::rename(next, offset).unwrap();
+    host.telegram.showing("Tea\n\n(This is 2h").await;
+    program::terminate(&serving);
+    assert!(serving.wait().await.unwrap().success());
+}

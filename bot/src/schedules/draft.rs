@@ -184,12 +184,15 @@ fn timing(arguments: &Arguments, old: Option<&Timing>, now: Timestamp, zone: Tz)
 }
 
 fn site(url: &Url) -> Permission {
-    Permission::new("site", url.host_str().unwrap_or_default())
+    Permission::new("site", url.host_str().unwrap_or_default().trim_end_matches('.'))
 }
 
 /// A site by its name or any of its URLs, or a tool by its name. `site:` and `tool:` settle a doubt.
 fn permission(name: &str) -> Result<Permission, ScheduleError> {
     let name = name.trim();
+    if name.trim_start_matches("tool:") == "WebFetch" {
+        return Err(refused("in `allow`, name each site that WebFetch will need, such as example.com"));
+    }
     let looks_like_site = name.contains('/') || name.contains('.') && !name.contains("__");
     let permission = match (name.strip_prefix("site:"), name.strip_prefix("tool:")) {
         (None, tool) if tool.is_some() || !looks_like_site => {

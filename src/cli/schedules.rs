@@ -60,9 +60,10 @@ fn schedule_line(schedule: &Summary) -> String {
     format!("{id}  {name}\n    {when}, {timezone}, on {channel}; {next}")
 }
 
-fn firing_line(Fired { firing, .. }: &Fired) -> String {
+fn firing_line(Fired { firing, spent, .. }: &Fired) -> String {
     let mut facts = vec![firing.state.to_string()];
     facts.push(firing.due_at.map_or("out of turn".into(), |_| format!("{} late", words::span(firing.lateness()))));
+    facts.push(spent.cost());
     facts.extend((firing.missed > 0).then(|| format!("{} missed before it", firing.missed)));
     facts.extend((firing.skipped > 0).then(|| format!("{} skipped while it ran", firing.skipped)));
     facts.extend(firing.trouble.clone());

@@ -36,6 +36,7 @@ mod releases;
 mod reload;
 mod runs;
 mod sandbox;
+mod schedule_checks;
 mod schedule_times;
 mod schedules;
 mod service;

@@ -208,6 +208,8 @@ async fn a_wake_is_not_stacked_even_while_it_gives_way() {
         (vec!["spoke".into()], vec![3.into()])
     );
     assert_eq!(host.count("SELECT count(*) FROM inputs WHERE origin = 'schedule'").await, 1);
+    let spent = &history(&host, "spent").await[0];
+    assert_eq!(json!([spent["calls"], spent["input"], spent["output"]]), json!([2, 200, 20]), "both its Runs, and no other");
 }
 
 #[tokio::test]
@@ -365,7 +367,7 @@ async fn the_command_line_manages_schedules() {
     schedules(&["run", "1"]).await;
     host.settle().await;
     assert_eq!(host.telegram.texts(), ["Tea"]);
-    assert!(schedules(&["history", "1"]).await.contains("spoke, out of turn"));
+    assert!(schedules(&["history", "1"]).await.contains("spoke, out of turn, $0.00"));
     schedules(&["cancel", "1"]).await;
     let refused = program::run(&host.home, &["schedules", "resume", "1"]).await;
     assert!(!refused.succeeded && refused.stderr.contains("has been cancelled"), "{refused:?}");

@@ -38,6 +38,18 @@ impl Spent {
     }
 }
 
+impl std::ops::AddAssign for Spent {
+    fn add_assign(&mut self, more: Self) {
+        self.calls += more.calls;
+        self.input += more.input;
+        self.cache_read += more.cache_read;
+        self.cache_write += more.cache_write;
+        self.output += more.output;
+        self.dollars = self.dollars.into_iter().chain(more.dollars).reduce(|sum, more| sum + more);
+        self.unpriced_tokens += more.unpriced_tokens;
+    }
+}
+
 impl fmt::Display for Spent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let read = self.input + self.cache_read + self.cache_write;

@@ -6,6 +6,7 @@ mod tool;
 use nightjar_agent::{
     Outcome, Run,
     gate::grants::{self, Holder},
+    spend::{self, Of, Spent},
 };
 use nightjar_outbox::{
     NewMessage,
@@ -24,6 +25,7 @@ pub struct Fired {
     #[serde(flatten)]
     pub firing: Firing,
     pub late_ms: u64,
+    pub spent: Spent,
 }
 
 /// Newest first.
@@ -31,7 +33,11 @@ pub async fn history(conn: &mut Conn, id: ScheduleId, limit: u32) -> Result<Vec<
     schedules::get(conn, id).await?;
     let mut history = Vec::new();
     for firing in firings::history(conn, id, limit).await? {
-        history.push(Fired { late_ms: firing.lateness().as_millis().try_into().unwrap_or(u64::MAX), firing });
+        let mut spent = Spent::default();
+        for run in &firing.runs {
+            spent += spend::spent(conn, Of::Run(*run)).await?;
+        }
+        history.push(Fired { late_ms: firing.lateness().as_millis().try_into().unwrap_or(u64::MAX), spent, firing });
     }
     Ok(history)
 }

@@ -188,6 +188,7 @@ async fn history(conn: &mut Conn, id: ScheduleId) -> Result<Value, ScheduleError
     let shown = |fired: &super::Fired| {
         let mut shown = json!(fired);
         shown["fired_at"] = words::time(fired.firing.fired_at, schedule.timezone).into();
+        shown["spent"] = fired.spent.cost().into();
         if let Some(fields) = shown.as_object_mut() {
             fields.retain(|name, _| !["id", "schedule_id", "due_at", "runs"].contains(&name.as_str()));
         }

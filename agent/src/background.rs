@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nightjar_store::{
-    Db, Result, RunId, Tx,
+    Conn, Db, Result, RunId, Tx,
     inbox::{self, Body, NewInput, Origin},
     sessions::SessionKind,
     tasks,
@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Call, Plan, ToolError, ToolOutput, ToolResult,
+    Call, Plan, Run, ToolError, ToolOutput, ToolResult,
     gate::audit::{self, GatedCallId},
     planning::unless_it_panics,
     runs,
@@ -84,6 +84,15 @@ async fn report(tx: &mut Tx, call: &Detached, result: &ToolResult) -> Result<()>
     let body = Body { images, continues: Some(run.id), ..heading.with_data(&call.tool, text) };
     let input = NewInput::waking(run.session_id, Origin::Host, body);
     inbox::push(tx, NewInput { route: Some(run.route), ..input }).await.map(drop)
+}
+
+/// Whether a later Run will carry on the work that this Run is part of, as when a slow call's result comes.
+pub async fn is_unfinished(conn: &mut Conn, run: &Run) -> Result<bool> {
+    let query = sqlx::query_scalar(
+        "SELECT count(*) > 0 FROM runs WHERE origin = ? AND origin_id = ? AND id IN
+             (SELECT run_id FROM background_calls UNION SELECT body ->> 'continues' FROM inputs WHERE run_id IS NULL)",
+    );
+    Ok(query.bind(run.origin).bind(run.origin_id).fetch_one(conn).await?)
 }
 
 /// At start-up: whatever was still running has an unknown outcome.

@@ -45,7 +45,7 @@ pub struct Firing {
     pub skipped: u32,
     pub state: FiringState,
     pub trouble: Option<String>,
-    /// More than one if a Run gave way or was retried.
+    /// More than one if a Run gave way, left a slow call behind or was retried.
     #[sqlx(json)]
     pub runs: Vec<RunId>,
     #[serde(skip)]
@@ -112,8 +112,8 @@ pub(crate) async fn latest(conn: &mut Conn, id: ScheduleId) -> Result<Option<Fir
 
 /// The firing whose wake a Run has taken, or whose earlier Run it continues.
 pub(crate) async fn behind(conn: &mut Conn, id: ScheduleId, run: RunId) -> Result<Option<Firing>> {
-    let sql =
-        "SELECT * FROM firings WHERE schedule_id = ? AND (input_id = ? OR runs ->> '$[#-1]' = ?) ORDER BY id DESC";
+    let sql = "SELECT * FROM firings WHERE schedule_id = ?
+               AND (input_id = ? OR ? IN (SELECT value FROM json_each(runs))) ORDER BY id DESC LIMIT 1";
     for input in inbox::taken_by(conn, run).await?.into_iter().filter(|input| input.wakes) {
         let query = sqlx::query_as(sql).bind(id).bind(input.id).bind(input.body.continues);
         if let Some(firing) = query.fetch_optional(&mut *conn).await? {

@@ -1,4 +1,5 @@
 use axum::{Router, http::StatusCode, response::Html, routing::get};
+use nightjar_agent::background::PATIENCE_WAIT;
 use nightjar_testkit::{Hold, Observed, Server, TestHost, model::Answer};
 use serde_json::{Value, json};
 
@@ -68,7 +69,10 @@ async fn watching_a_page_is_free_until_it_changes_or_fails() {
         pass(&host, MINUTE).await;
     }
     let wake = host.model.last_request().last().to_owned();
-    assert!(wake.contains("lines that are gone>\nPrice 30\n") && wake.contains("lines that are new>\nPrice 25\n"), "{wake}");
+    assert!(
+        wake.contains("lines that are gone>\nPrice 30\n") && wake.contains("lines that are new>\nPrice 25\n"),
+        "{wake}"
+    );
     pass(&host, MINUTE).await;
     shop.charge(None);
     pass(&host, MINUTE).await;
@@ -116,7 +120,10 @@ async fn a_command_runs_in_the_sandbox_and_is_not_repeated_after_a_crash() {
     let command = "echo >> runs; cat count; if cat ../config.toml 2> /dev/null; then exit 9; fi";
     watch(&host, json!({ "check": command, "prompt": "Look." })).await;
     if !nightjar_tools::sandbox::Isolation::of_this_machine().is_available() {
-        return assert_eq!((history(&host, "state").await, workspace.join("runs").exists()), (vec!["failed".into()], false));
+        return assert_eq!(
+            (history(&host, "state").await, workspace.join("runs").exists()),
+            (vec!["failed".into()], false)
+        );
     }
     std::fs::write(workspace.join("count"), "2").unwrap();
     pass(&host, MINUTE).await;
@@ -132,4 +139,24 @@ async fn a_command_runs_in_the_sandbox_and_is_not_repeated_after_a_crash() {
     host.settle().await;
     assert_eq!(history(&host, "state").await, ["unchanged", "quiet", "failed"]);
     assert_eq!(std::fs::read_to_string(workspace.join("runs")).unwrap(), "\n\n");
+}
+
+#[tokio::test]
+async fn a_briefing_fetches_an_allowed_site_without_asking_however_slow_it_is() {
+    let (shop, host) = Shop::open().await;
+    create(&host, json!({ "in": "1m", "prompt": "Brief me.", "allow": [shop.server.url()] })).await;
+    press(&host, &host.telegram.showing("may use without asking").await, "Approve once").await;
+    let fetch = |query| Answer::tool_call("WebFetch", json!({ "url": format!("{}/?{query}", shop.server.url()) }));
+    host.model.will([fetch("slow"), Answer::quiet(), fetch("again"), Answer::say("Still 30")]);
+    let slow = shop.hold.change(|hold| hold.insert(Hold::default()).clone());
+    host.clock.advance(MINUTE);
+    slow.reached().await;
+    host.skip(PATIENCE_WAIT).await;
+    host.settle().await;
+    assert_eq!(history(&host, "state").await, ["waking"]);
+
+    slow.release();
+    host.telegram.showing("Still 30").await;
+    assert_eq!(history(&host, "state").await, ["spoke"]);
+    assert_eq!((host.count("SELECT count(*) FROM cards").await, host.get("grants").await), (1, json!([])));
 }

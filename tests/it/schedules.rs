@@ -209,7 +209,11 @@ async fn a_wake_is_not_stacked_even_while_it_gives_way() {
     );
     assert_eq!(host.count("SELECT count(*) FROM inputs WHERE origin = 'schedule'").await, 1);
     let spent = &history(&host, "spent").await[0];
-    assert_eq!(json!([spent["calls"], spent["input"], spent["output"]]), json!([2, 200, 20]), "both its Runs, and no other");
+    assert_eq!(
+        json!([spent["calls"], spent["input"], spent["output"]]),
+        json!([2, 200, 20]),
+        "both its Runs, and no other"
+    );
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ mod draft;
 mod tool;
 
 use nightjar_agent::{
-    Outcome, Run,
+    Outcome, Run, background,
     gate::grants::{self, Holder},
     spend::{self, Of, Spent},
 };
@@ -51,6 +51,7 @@ pub async fn cancel(tx: &mut Tx, id: ScheduleId) -> Result<(), ScheduleError> {
 pub(crate) async fn run_ended(tx: &mut Tx, run: &Run, outcome: &Outcome) -> Result<()> {
     let Some(id) = run.origin_id.filter(|_| run.origin == Origin::Schedule) else { return Ok(()) };
     let ending = match outcome {
+        Outcome::Done if background::is_unfinished(tx, run).await? => Ending::Continued,
         Outcome::Done => Ending::Done,
         Outcome::GaveWay => Ending::Continued,
         Outcome::Prose(_) => Ending::Failed("the model did not send what it wrote".into()),

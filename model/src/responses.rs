@@ -39,8 +39,10 @@ pub(crate) async fn complete(
 
 fn body(model: &Model, request: Request<'_>, turns: &[Turn<'_>]) -> Value {
     let settings = &model.settings;
-    let mut body =
-        json!({ "model": settings.name, "stream": true, "store": false, "instructions": request.instructions });
+    let mut body = json!({ "model": settings.name, "stream": true, "store": false });
+    if !request.instructions.is_empty() {
+        body["instructions"] = request.instructions.into();
+    }
     if let Some(effort) = &settings.effort {
         body["reasoning"] = json!({ "effort": effort });
     }

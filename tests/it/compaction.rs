@@ -74,11 +74,14 @@ async fn a_compaction_reuses_the_prefix_keeps_the_latest_turn_and_folds_changes_
     for provider in PROVIDERS {
         let mut host = start(provider, well).await;
         host.model.think();
+        let reminder = json!({ "action": "create", "name": "Water the fern", "in": "2h", "text": "Water it" });
+        host.model.will([Answer::call("ScheduledTask", reminder)]);
         let question = ("AskUser", json!({ "question": "Tea or coffee?", "done": true }));
         host.model.will([Answer::calls([("Memory", json!({ "action": "append", "text": "Likes tea" })), question])]);
         fill(&host).await;
         overfill(&host).await;
         summary_is_ready(&host).await;
+        host.settle().await;
         let stored = host.count("SELECT count(*) FROM entries").await;
         host.crash_and_boot().await;
         host.chat("hello").await;
@@ -89,6 +92,7 @@ async fn a_compaction_reuses_the_prefix_keeps_the_latest_turn_and_folds_changes_
         assert!(next.prompt().starts_with(&after.prompt()) && after.tokens() < before.tokens() / 2);
         let opening = after.said_by("user")[0];
         assert!(opening.contains(SUMMARY) && opening.contains("Tea or coffee?") && !opening.contains("secret plan"));
+        assert!(opening.contains("1: Water the fern"));
         assert!(after.said_by("user")[1].ends_with("the last words") && !after.contains("the first words"));
         assert!(
             after.said_by("system")[0].contains("> Likes tea") && !before.said_by("system")[0].contains("Likes tea")

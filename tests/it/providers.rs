@@ -86,6 +86,28 @@ async fn each_request_begins_with_the_one_before_and_carries_reasoning_back() {
 }
 
 #[tokio::test]
+async fn an_upgrade_that_changes_the_tools_is_a_note_until_the_next_compaction() {
+    let mut host = TestHost::start().await;
+    host.chat("one").await;
+    let older = "UPDATE contexts SET head = json_set(head, '$.prefix.tools[1].name', 'Retired')";
+    let mut tx = host.db().write().await.unwrap();
+    sqlx::query(older).execute(tx.conn()).await.unwrap();
+    tx.commit().await.unwrap();
+    host.crash_and_boot().await;
+    host.model.will([Answer::tool_call("AskUser", json!({ "question": "Tea?", "done": true }))]);
+    host.chat("two").await;
+    host.chat("three").await;
+
+    let last = host.model.last_request();
+    assert!(last.offers("Retired") && !last.offers("AskUser") && host.telegram.texts()[1].contains("Tea?"));
+    let notes: Vec<_> = last.said_by("user").into_iter().filter(|text| text.starts_with("[host]")).collect();
+    assert!(
+        notes.len() == 1 && notes[0].contains("gone:\nRetired") && notes[0].contains(r#"{"name":"AskUser""#),
+        "{notes:?}"
+    );
+}
+
+#[tokio::test]
 async fn a_change_of_provider_maps_call_ids_and_keeps_reasoning_to_its_own_model() {
     let mut host = TestHost::start().await;
     let function = json!({ "name": "tool_search", "arguments": "{\"query\":" });

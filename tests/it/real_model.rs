@@ -5,9 +5,8 @@ use nightjar_store::{
     EntryId, RunId, Timestamp,
     transcript::{Entry, Record, ToolResult},
 };
+use nightjar_testkit::TestHost;
 use serde_json::json;
-
-use crate::providers::speaking;
 
 const PROVIDERS: [&str; 3] = ["llama.cpp", "anthropic", "openai"];
 
@@ -60,7 +59,11 @@ async fn an_overflow_is_recognised_on_each_api() {
 #[tokio::test]
 #[ignore = "needs a llama.cpp server at LLAMA_URL"]
 async fn a_conversation_that_changes_api_ends_within_bounds() {
-    let mut host = speaking(PROVIDERS[0]).config(&format!("[model]\n{}", keys())).prepare();
+    // The stand-in leaves a call and its result in the history.
+    let mut host = TestHost::start().await;
+    host.chat("Hello").await;
+    host.stop().await;
+    host.configure(&format!("[model]\nmax_output = 8\n{}", keys()));
     for provider in PROVIDERS {
         host.configure(&format!("model.provider = '{provider}'"));
         host.boot().await;

@@ -58,6 +58,29 @@ async fn unattended_work_stops_at_the_cap_across_a_restart_while_the_owner_is_an
 }
 
 #[tokio::test]
+async fn a_half_hourly_schedule_spends_no_more_than_the_cap_in_a_day() {
+    let mut host = start(&format!("{PRICED}limits.unattended.dollars = 1")).await;
+    let heartbeat = json!({ "action": "create", "name": "Heartbeat", "every": "30m", "prompt": "look around" });
+    host.model.will([Answer::call("ScheduledTask", heartbeat), Answer::quiet()]);
+    host.chat("check every half hour").await;
+    for wake in 1..=4 {
+        host.clock.advance(Duration::from_secs(1800));
+        match wake {
+            4 => drop(host.telegram.showing("cap of $1.00").await),
+            _ => drop(host.telegram.called("sendMessage", wake).await),
+        }
+    }
+    host.stop().await;
+    host.boot().await;
+    for _ in 0..24 {
+        host.clock.advance(Duration::from_secs(1800));
+        soon("the cap", host.clock.pending(CAP_WAIT)).await;
+    }
+    let line = &host.get("usage?by=source").await["lines"][0];
+    assert_eq!((&line["name"], &line["calls"], host.telegram.texts().len()), (&json!("schedule 1"), &json!(3), 4));
+}
+
+#[tokio::test]
 async fn the_default_cap_counts_tokens_where_the_price_is_unknown_and_its_card_raises_it() {
     let host = start("").await;
     wake_until_capped(&host, 5).await;

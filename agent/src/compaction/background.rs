@@ -1,5 +1,8 @@
 //! The Bot's summaries are written beside its Runs, so that the owner does not wait for one.
 
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
 use nightjar_model::Settings;
 use nightjar_store::{Result, SessionId, Timestamp, sessions};
 
@@ -50,7 +53,8 @@ impl Agent {
             next = tokio::select! {
                 biased;
                 _ = after_runs.changed() => Ok(*after_runs.borrow_and_update()),
-                last_call = timer => self.compact(bot, last_call).await,
+                // A panic here must not take the Run loop with it.
+                last_call = timer => AssertUnwindSafe(self.compact(bot, last_call)).catch_unwind().await.unwrap_or(Ok(None)),
             };
         }
     }

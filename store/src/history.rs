@@ -22,6 +22,7 @@ const LONGEST_INDEXED: usize = 64 << 10;
 const MOST_TERMS: usize = 12;
 /// Of each word, only so many of the newest entries are ranked. That keeps a search as fast in any size of history.
 const NEWEST: usize = 100;
+const MOST_STEPS: i64 = 20_000;
 
 #[derive(Debug, sqlx::FromRow)]
 pub struct Hit {
@@ -140,24 +141,29 @@ pub async fn search(conn: &mut Conn, query: &str, before: Option<EntryId>, limit
     let quoted: Vec<_> = terms(query).iter().map(|term| format!("\"{term}\"")).collect();
     let end: i64 = sqlx::query_scalar("SELECT last_entry + 1 FROM history_progress").fetch_one(&mut *conn).await?;
     let end = before.map_or(end, |before| before.0.min(end));
-    let every = (quoted.len() > 1).then(|| quoted.join(" "));
-    let mut scores = HashMap::<i64, f64>::new();
-    for expression in quoted.iter().chain(&every) {
-        let sql = "SELECT rowid FROM history WHERE history MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?";
-        let ids: Vec<i64> =
-            sqlx::query_scalar(sql).bind(expression).bind(end).bind(NEWEST as u32).fetch_all(&mut *conn).await?;
+    let (mut scores, mut widest) = (HashMap::<i64, f64>::new(), 0);
+    for word in &quoted {
+        let ids = newest(conn, word, end).await?;
         // How far apart its hits are says how rare a word is.
         let span = end - ids.get(NEWEST - 1).unwrap_or(&0);
-        let weight = if Some(expression) == every.as_ref() { 1e6 } else { (1.0 + span as f64 / ids.len() as f64).ln() };
-        for id in ids {
-            *scores.entry(id).or_default() += weight;
-        }
+        let weight = (1.0 + span as f64 / ids.len() as f64).ln();
+        ids.into_iter().for_each(|id| *scores.entry(id).or_default() += weight);
+        widest = widest.max(span);
+    }
+    // Finding the entries with every word takes a step for each entry with the rarest.
+    if quoted.len() > 1 && end * NEWEST as i64 <= MOST_STEPS * widest {
+        scores.extend(newest(conn, &quoted.join(" "), end).await?.into_iter().map(|id| (id, f64::MAX)));
     }
     let mut ranked: Vec<_> = scores.into_iter().collect();
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
     let best: Vec<_> = ranked.into_iter().take(limit).map(|(id, _)| id).collect();
     let sql = "SELECT entries.* FROM json_each(?) AS best JOIN entries ON entries.id = best.value ORDER BY best.key";
     Ok(sqlx::query_as(sql).bind(sqlx::types::Json(best)).fetch_all(conn).await?)
+}
+
+async fn newest(conn: &mut Conn, expression: &str, end: i64) -> Result<Vec<i64>> {
+    let sql = "SELECT rowid FROM history WHERE history MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?";
+    Ok(sqlx::query_scalar(sql).bind(expression).bind(end).bind(NEWEST as u32).fetch_all(conn).await?)
 }
 
 /// An entry with the few before and after it in its transcript.

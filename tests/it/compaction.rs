@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{fs, time::Duration};
 
 use nightjar_agent::{COMPACTION_WAIT, Plan, ToolOutput};
 use nightjar_testkit::{
@@ -9,7 +9,10 @@ use nightjar_testkit::{
 };
 use serde_json::json;
 
-use crate::providers::{PROVIDERS, speaking};
+use crate::{
+    crew::{last_call, order, reports, worker_requests},
+    providers::{PROVIDERS, speaking},
+};
 
 const SUMMARY: &str = "The owner sent many numbered pages, and each was acknowledged.";
 
@@ -145,6 +148,36 @@ async fn a_long_run_is_compacted_between_its_steps_and_keeps_its_task() {
 }
 
 #[tokio::test]
+async fn a_worker_keeps_its_brief_and_the_bot_its_workers() {
+    let host = start("anthropic", well).await;
+    fs::create_dir_all(host.home.workspace()).unwrap();
+    fs::write(host.home.workspace().join("page.txt"), format!("{}\n", page(25)).repeat(120)).unwrap();
+    let steps = Observed::<usize>::default();
+    host.model.script(move |request| match request {
+        _ if is_compaction(request) => well(request),
+        _ if request.offers("SendUser") => Answer::say("ok"),
+        _ if request.contains(SUMMARY) => Answer::prose("<think>a secret plan</think>All read."),
+        _ => {
+            let step = steps.change(|steps| std::mem::replace(steps, *steps + 1));
+            Answer::call("Read", json!({ "path": format!("{}page.txt", "./".repeat(step)) }))
+        }
+    });
+    host.model.will([last_call("SessionCreate", order("read the page again and again", json!({})))]);
+    host.chat("delegate it").await;
+
+    let last = worker_requests(&host).pop().unwrap();
+    assert!(last.said_by("user")[0].contains("read the page again and again") && last.said_by("tool").len() == 1);
+    assert!(last.1.to_string().contains("cache_control") && !last.1.to_string().contains("\"ttl\""));
+    assert!(matches!(&reports(&host)[..], [report] if report.contains("All read.") && !report.contains("secret plan")));
+
+    fill(&host).await;
+    overfill(&host).await;
+    summary_is_ready(&host).await;
+    host.chat("hello").await;
+    assert!(host.model.last_request().said_by("user")[0].contains("2: A job"));
+}
+
+#[tokio::test]
 async fn a_failed_summary_changes_nothing_and_attempts_back_off() {
     let answers = Observed::<Vec<Answer>>::default();
     answers.change(|answers| answers.extend([Answer::prose(""), Answer::error(500, "", "broken")]));
@@ -251,7 +284,9 @@ async fn an_idle_context_is_compacted_once_shortly_before_its_cache_ends() {
     assert_eq!(host.skip(COMPACTION_WAIT).await, minutes(38));
     summary_is_ready(&host).await;
     host.clock.advance(minutes(24 * 60));
-    host.chat("good morning").await;
+    // Not on Telegram, whose first poll may have been overtaken by the clock.
+    host.write_in_app("k", "good morning").await;
+    host.settle().await;
 
     assert!(host.model.last_request().contains(SUMMARY) && attempts(&host) == 1);
     assert_eq!(host.get("usage?by=source").await["lines"][1]["name"], "compaction");

@@ -9,7 +9,10 @@ use nightjar_store::{
 use nightjar_testkit::{TestHost, model::Answer, soon};
 use serde_json::json;
 
-use crate::program;
+use crate::{
+    crew::{Crew, worker_requests},
+    program,
+};
 
 /// Each call costs 40 cents, or 400,000 tokens.
 async fn start(config: &str) -> TestHost {
@@ -92,6 +95,21 @@ async fn the_default_cap_counts_tokens_where_the_price_is_unknown_and_its_card_r
 
     let usage = program::output(&host.home, &["usage"]).await;
     assert!(usage.starts_with("2027-01-04: price unknown; 10 model calls") && !usage.contains("$0"), "{usage}");
+}
+
+#[tokio::test]
+async fn a_worker_pauses_at_the_cap_and_carries_on_when_it_is_raised() {
+    let host = start(&format!("{PRICED}limits.unattended.dollars = 1")).await;
+    let (crew, costly) = (Crew::of(&host), Usage { input: 1_500_000, ..Usage::default() });
+    crew.worker("look", [Answer::call("Glob", json!({ "pattern": "*" })).using(costly)]);
+    crew.start(&host, "look around", json!({})).await;
+    let card = host.telegram.showing("cap of $1.00").await;
+    soon("the cap", host.clock.pending(CAP_WAIT)).await;
+    assert_eq!(worker_requests(&host).len(), 1);
+
+    host.telegram.press(&card, "Raise it");
+    host.model.request_with("Worker 2 finished").await;
+    assert!(program::output(&host.home, &["usage", "--by", "source"]).await.contains("worker 2: $1.50; 2 model calls"));
 }
 
 #[tokio::test]

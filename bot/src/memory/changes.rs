@@ -1,12 +1,8 @@
 //! Every write goes through here: bounded, recorded, and then made in one step.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::Path,
-};
+use std::fs;
 
-use nightjar_store::{Error, Result, RunId, Timestamp, id_type, inbox::Origin, secret::redact};
+use nightjar_store::{Error, Result, RunId, Timestamp, id_type, inbox::Origin, secret::redact, text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -113,10 +109,11 @@ impl Memory {
     }
 
     pub(super) async fn replace(&self, file: &File, text: String) -> Result<()> {
-        // The owner may keep the file elsewhere, behind a link.
         let path = self.path(file);
-        let path = path.canonicalize().unwrap_or(path);
-        let replace = move || replace(&path, &text).map_err(Error::file(&path));
+        let replace = move || {
+            let removes = text.trim().is_empty() && path.is_file() && !path.is_symlink();
+            if removes { fs::remove_file(&path) } else { text::replace(&path, &text) }.map_err(Error::file(&path))
+        };
         tokio::task::spawn_blocking(replace).await.unwrap_or(Err(Error::Stopping))
     }
 }
@@ -137,17 +134,4 @@ impl Change {
 pub(super) fn appended(text: &str, more: &str) -> String {
     let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     format!("{text}{gap}{}\n", more.trim_end())
-}
-
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().sync_all()?;
-    new.persist(path)?;
-    if text.trim().is_empty() {
-        fs::remove_file(path)?;
-    }
-    fs::File::open(folder)?.sync_all()
 }

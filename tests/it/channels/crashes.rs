@@ -81,7 +81,8 @@ async fn a_download_outlives_a_crash_and_keeps_its_place(mut host: TestHost, cha
     download.reached().await;
     host.app(channel).say("what follows");
     host.app(channel).all_confirmed().await;
-    // Another chat waits for none of it.
+    // Another chat waits for none of it. Its answer is silence, so that the crash cuts off no send.
+    host.model.will([Answer::quiet()]);
     host.write_in_app("k", "elsewhere").await;
     assert!(!host.model.request_with("elsewhere").await.contains("what follows"));
     host.crash().await;

@@ -71,16 +71,6 @@ impl Config {
         Ok(config)
     }
 
-    pub(crate) async fn configure_reach(&self, reach: &nightjar_tools::Reach) -> nightjar_store::Result<()> {
-        reach.web.settings.set(self.web.clone());
-        reach.skills.settings.set(self.skills.clone());
-        reach
-            .skills
-            .projects
-            .set(self.projects.iter().map(|(name, project)| (name.clone(), project.path.clone())).collect());
-        reach.mcp.configure(&self.mcp).await
-    }
-
     /// The configured zone, or else the system's.
     pub fn zone(&self) -> Tz {
         self.timezone.or_else(|| iana_time_zone::get_timezone().ok()?.parse().ok()).unwrap_or(Tz::UTC)

@@ -5,22 +5,16 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use nightjar_agent::{Agent, Role, Tool};
 use nightjar_bot::Bot;
-use nightjar_channels::{Platforms, speech::Speech};
-use nightjar_model::Models;
+use nightjar_channels::Platforms;
 use nightjar_outbox::Channels;
 use nightjar_scheduler::Scheduler;
-use nightjar_store::{Clock, Db, Home, HomeLock, Live, Secret, sessions::SessionKind};
+use nightjar_store::{Clock, Db, Home, HomeLock, Secret, sessions::SessionKind};
 use nightjar_tools::Reach;
 use nightjar_web::{Door, Listeners};
 use sqlx::migrate::Migrator;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{
-    ClientAccess,
-    config::Config,
-    reload::{self, Reloader},
-    web_setup::WebSetup,
-};
+use crate::{ClientAccess, config::Config, parts::Parts, reload::Reloader, web_setup::WebSetup};
 
 pub static MIGRATIONS: Migrator = sqlx::migrate!();
 
@@ -65,43 +59,26 @@ impl Host {
         let access = ClientAccess { url: listeners.local_url(), token: Secret::random() };
         access.publish(&home).with_context(|| format!("cannot write {}", home.client_access().display()))?;
 
-        let (models, channels) = (Models::default(), Channels::default());
-        models.configure(config.model.as_ref(), &config.models)?;
-        let (approvals, default_channel) = (Live::new(config.approvals.clone()), Live::new(config.default_channel));
-        let scheduler = Scheduler::open(db.clone(), config.zone()).await?;
-        let hooks = nightjar_web::hooks::Hooks::default();
-        hooks.configure(config.hooks.clone());
-        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
-        let (platforms, speech) = (Platforms::new(&db, &channels, &tasks, &stop), Speech::default());
-        speech.configure(config.speech.clone());
-        let (limits, memory) = (Live::new(config.limits), nightjar_bot::memory::Memory::new(db.clone(), &home));
+        let (channels, tasks, stop) = (Channels::default(), TaskTracker::new(), CancellationToken::new());
+        let platforms = Platforms::new(&db, &channels, &tasks, &stop);
         let reach = Reach::new(&db, &home, config.server.public_url.clone().map_or_else(|| access.url.parse(), Ok)?);
-        config.configure_reach(&reach).await?;
-        let workers = nightjar_workers::Workers {
-            db: db.clone(),
-            home: home.clone(),
-            models: models.clone(),
-            settings: Live::new(config.workers.clone()),
-            projects: Live::new(config.projects.clone()),
-            more_tools: more_tools.clone(),
-            reach: reach.clone(),
-            running: Default::default(),
-        };
-        let storage = Live::new(config.storage.clone());
-        let live = reload::Parts {
-            storage: storage.clone(),
-            reach: reach.clone(),
-            platforms: platforms.clone(),
-            speech: speech.clone(),
-            db: db.clone(),
-            hooks: hooks.clone(),
-            workers: workers.clone(),
-            models: models.clone(),
-            limits: limits.clone(),
-            approvals: approvals.clone(),
-            default_channel: default_channel.clone(),
-        };
-        let reloader = Reloader::new(home.clone(), db.clone(), live, config.clone());
+        let parts = Parts::new(&home, &db, &config, platforms, reach.clone(), more_tools.clone()).await?;
+        let reloader = Reloader::new(home.clone(), db.clone(), parts.clone(), config.clone());
+        let Parts {
+            models,
+            memory,
+            platforms,
+            speech,
+            hooks,
+            workers,
+            limits,
+            approvals,
+            storage,
+            default_channel,
+            ..
+        } = parts;
+
+        let scheduler = Scheduler::open(db.clone(), config.zone()).await?;
         let settings = nightjar_agent::Settings { zone: scheduler.zone(), approvals, limits };
         let setup = Arc::new(WebSetup { home: home.clone(), models: models.clone(), reloader: reloader.clone() });
         let bot = Bot::new(nightjar_bot::Parts {

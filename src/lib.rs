@@ -10,6 +10,7 @@ mod host;
 pub mod housekeeping;
 mod import;
 mod log;
+mod parts;
 pub mod reload;
 pub mod setup;
 mod watchdog;

@@ -3,16 +3,14 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use nightjar_agent::{Role, gate};
-use nightjar_channels::{Platforms, speech::Speech};
-use nightjar_model::Models;
+use nightjar_agent::Role;
 use nightjar_outbox::{NewMessage, messages};
-use nightjar_store::{ChannelName, Db, Home, Live, Topic};
+use nightjar_store::{Db, Home, Topic};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::Config;
+use crate::{config::Config, parts::Parts};
 
 /// The file has been written.
 const EDITED: Topic = Topic("config edited");
@@ -22,56 +20,6 @@ pub const RELOADED: Topic = Topic("config reloaded");
 /// The purpose of the wait for an editor to finish saving, which some do in several steps.
 pub const SETTLE_WAIT: &str = "config settle";
 const SETTLE: Duration = Duration::from_millis(200);
-
-/// The parts of a running Host that take new settings.
-pub(crate) struct Parts {
-    pub db: Db,
-    pub storage: Live<crate::housekeeping::Settings>,
-    pub hooks: nightjar_web::hooks::Hooks,
-    pub models: Models,
-    pub platforms: Platforms,
-    pub speech: Speech,
-    pub limits: Live<nightjar_agent::spend::Limits>,
-    pub workers: nightjar_workers::Workers,
-    pub reach: Arc<nightjar_tools::Reach>,
-    pub approvals: Live<gate::Settings>,
-    pub default_channel: Live<Option<ChannelName>>,
-}
-
-impl Parts {
-    /// Moves each section of `running` on to `new`. What is left behind needs a restart.
-    async fn apply(&self, running: &mut Config, new: &Config) -> Result<()> {
-        if running.model != new.model || running.models != new.models {
-            self.models.configure(new.model.as_ref(), &new.models)?;
-            running.models.clone_from(&new.models);
-            running.model.clone_from(&new.model);
-        }
-        if running.timezone != new.timezone {
-            nightjar_scheduler::zone::configure(&self.db, new.zone()).await?;
-            running.timezone = new.timezone;
-        }
-        self.platforms.configure(&new.channels).await?;
-        running.channels.clone_from(&new.channels);
-        self.speech.configure(new.speech.clone());
-        running.speech.clone_from(&new.speech);
-        self.hooks.configure(new.hooks.clone());
-        running.hooks.clone_from(&new.hooks);
-        self.limits.set(new.limits);
-        running.limits = new.limits;
-        self.db.announce(nightjar_agent::spend::LIMITS_CHANGED);
-        self.workers.configure(new.workers.clone(), new.projects.clone()).await?;
-        (running.workers, running.projects) = (new.workers.clone(), new.projects.clone());
-        self.storage.set(new.storage.clone());
-        running.storage.clone_from(&new.storage);
-        new.configure_reach(&self.reach).await?;
-        (running.web, running.mcp, running.skills) = (new.web.clone(), new.mcp.clone(), new.skills.clone());
-        self.approvals.set(new.approvals.clone());
-        running.approvals.clone_from(&new.approvals);
-        self.default_channel.set(new.default_channel);
-        running.default_channel = new.default_channel;
-        Ok(())
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reloaded {
@@ -104,8 +52,10 @@ impl Reloader {
             bail!("config.toml is gone");
         }
         let new = Config::load(home)?;
-        parts.apply(&mut running, &new).await?;
-        Ok(if *running == new { Reloaded::Whole } else { Reloaded::NeedsRestart })
+        parts.reconfigure(&running, &new).await?;
+        let same_server = running.server == new.server;
+        *running = Config { server: running.server.clone(), ..new };
+        Ok(if same_server { Reloaded::Whole } else { Reloaded::NeedsRestart })
     }
 
     /// Acts as if the file had been saved, as for a secret that has changed in a file of its own.

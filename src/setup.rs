@@ -84,7 +84,8 @@ impl Step {
                 format!("The bot on {name} is {}.", account.context("there is no such channel")?.check().await?.name)
             }
             Self::Search { provider, .. } => {
-                format!("Searches will go to {provider}. That has not been tried.")
+                config.web.check_search().await?;
+                format!("{provider} answered a search.")
             }
             Self::Worker(agent) => {
                 let (title, _, adapter) = agent.names();

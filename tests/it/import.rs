@@ -59,9 +59,7 @@ impl Move {
     }
 
     fn settings(&self) -> toml::Table {
-        let mut settings: toml::Table = self.file("config.toml").parse().unwrap();
-        settings.remove("mcp");
-        settings
+        self.file("config.toml").parse().unwrap()
     }
 
     async fn schedules(&self) -> Vec<String> {
@@ -88,6 +86,7 @@ async fn an_openclaw_home_moves_in_once_and_is_left_untouched() {
         timezone = "Europe/Berlin"
         model = { provider = "anthropic", name = "claude-opus-5", api_key = "sk-ant-fixture-0123456789" }
         channels.telegram = { token = "123456:fixture-token-abcdefghijklmnopqrstuv", owner = "4242" }
+        mcp.notes = { command = ["npx", "-y", "notes-mcp"], env = { NOTES_TOKEN = "fixture-notes" } }
     };
     assert_eq!(moving.settings(), expected);
     assert_eq!(moving.file("bot/SOUL.md"), "Be dry.\n\nYour name is Wren.\n");
@@ -117,6 +116,7 @@ async fn a_hermes_home_moves_in_and_no_owner_is_guessed() {
         model = { provider = "openrouter", name = "anthropic/claude-sonnet-4.5", api_key = "sk-or-fixture-0123456789" }
         channels.telegram = { token = "123456:fixture-token-abcdefghijklmnopqrstuv", owner = "4242" }
         channels.discord = { token = "fixture.discord.token-abcdefghij" }
+        mcp.notes = { command = ["npx", "-y", "notes-mcp"], env = { NOTES_TOKEN = "fixture-notes" } }
     };
     assert_eq!(moving.settings(), expected, "{report}");
     assert!(

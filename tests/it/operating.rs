@@ -65,10 +65,13 @@ async fn set_up_run_again_tries_what_is_entered_and_changes_only_that() {
     let by_hand = format!("# Mine.\n{}", fs::read_to_string(host.home.config()).unwrap().replace(TOKEN, "1:old"));
     fs::write(host.home.config(), &by_hand).unwrap();
     host.model.will([Answer::prose("It is sunny.")]);
+    let no_search = host.model.server.url().to_string();
     for (arguments, why) in [
         (&["init", "--model", "toolless"][..], "did not call the tool"),
         (&["init", "--telegram-token", "2:wrong"], "token"),
         (&["init", "--timezone", "Mars/Olympus"], "IANA"),
+        (&["init", "--search", "searxng", "--search-url", &no_search], "the search failed"),
+        (&["init", "--worker", "codex"], "npm install"),
         (&["init"], "no terminal"),
     ] {
         let refused = program::run(&host.home, arguments).await;
@@ -103,12 +106,14 @@ async fn doctor_finds_what_is_wrong_and_says_how_to_mend_it() {
     host.stop().await;
     host.configure("model.context_window = 900000");
     host.configure("channels.telegram.token = '2:revoked'\napprovals.allow = ['tool:*', 'site:example.com']");
+    host.configure("mcp.gone.command = ['no-such-program']");
     fs::set_permissions(host.home.config(), fs::Permissions::from_mode(0o644)).unwrap();
     let (healthy, about) = doctor(&host).await;
     assert!(!healthy && !about("security").contains("example.com"));
     for (check, expected) in [
         ("model", "Set context_window = 128000"),
         ("channels.telegram", "problem"),
+        ("mcp.gone", "problem"),
         ("deliveries", "1 have waited over ten minutes; the first is for telegram"),
         ("security", "chmod go="),
         ("security", "tool:*"),

@@ -65,17 +65,13 @@ pub struct Download {
 impl Web {
     /// Follows redirects to any address that may be reached. A status other than 2xx is an error.
     pub async fn get(&self, url: &Url) -> Result<Download, FetchError> {
-        self.in_time(self.follow(url.clone(), |_| true)).await
+        in_time(self.db.clock(), self.follow(url.clone(), |_| true)).await
     }
 
     /// Another site is another permission, so a redirect to one is left for the gate.
     pub(super) async fn get_within_site(&self, url: &Url) -> Result<Download, FetchError> {
         let is_same = |next: &Url| host(next).trim_start_matches("www.") == host(url).trim_start_matches("www.");
-        self.in_time(self.follow(url.clone(), is_same)).await
-    }
-
-    pub(super) async fn in_time<T>(&self, work: impl Future<Output = Result<T, FetchError>>) -> Result<T, FetchError> {
-        self.db.clock().within(FETCH_WAIT, TIME_LIMIT, work).await.unwrap_or(Err(FetchError::TimedOut))
+        in_time(self.db.clock(), self.follow(url.clone(), is_same)).await
     }
 
     async fn follow(&self, mut url: Url, may_follow: impl Fn(&Url) -> bool) -> Result<Download, FetchError> {
@@ -102,6 +98,13 @@ impl Web {
         }
         Err(FetchError::Redirects)
     }
+}
+
+pub(super) async fn in_time<T>(
+    clock: &nightjar_store::Clock,
+    work: impl Future<Output = Result<T, FetchError>>,
+) -> Result<T, FetchError> {
+    clock.within(FETCH_WAIT, TIME_LIMIT, work).await.unwrap_or(Err(FetchError::TimedOut))
 }
 
 pub(super) fn client() -> ClientBuilder {

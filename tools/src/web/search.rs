@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use nightjar_agent::{Call, Plan, Query, Tool, ToolError, ToolOutput, ToolResult, background};
 use nightjar_model::ToolSpec;
+use nightjar_store::Clock;
 use nightjar_store::{
     Secret,
     text::{frame, shorten},
@@ -92,18 +93,30 @@ impl Tool for WebSearch {
     }
 }
 
-async fn search(web: Web, provider: Settings, query: String) -> ToolResult {
+impl super::Settings {
+    /// Makes one real search, apart from any Host.
+    pub async fn check_search(&self) -> Result<(), ToolError> {
+        let provider = self.search.as_ref().ok_or_else(|| ToolError::failed("no search is set up"))?;
+        find(&Clock::System, provider, "nightjar").await.map(drop)
+    }
+}
+
+async fn find(clock: &Clock, provider: &Settings, query: &str) -> Result<Vec<Hit>, ToolError> {
     let ask = async {
-        let (request, place) = provider.request(&download::client().build()?, &query);
+        let (request, place) = provider.request(&download::client().build()?, query);
         Ok((download::body(request.header(header::ACCEPT, "application/json").send().await?).await?, place))
     };
     let failed = |error: &dyn std::fmt::Display| {
         ToolError::Failed(format!("the search failed: {error}. {}", provider.likely_cause()))
     };
-    let (body, place) = web.in_time(ask).await.map_err(|error| failed(&error))?;
+    let (body, place) = download::in_time(clock, ask).await.map_err(|error| failed(&error))?;
     let answer: Value = serde_json::from_slice(&body).map_err(|_| failed(&"its answer is not JSON"))?;
     let hits = answer.pointer(place).and_then(Value::as_array).into_iter().flatten();
-    let hits: Vec<_> = hits.filter_map(|hit| Hit::deserialize(hit).ok()).take(MOST_HITS).collect();
+    Ok(hits.filter_map(|hit| Hit::deserialize(hit).ok()).take(MOST_HITS).collect())
+}
+
+async fn search(web: Web, provider: Settings, query: String) -> ToolResult {
+    let hits = find(web.db.clock(), &provider, &query).await?;
     if hits.is_empty() {
         return Ok(ToolOutput::text("Nothing was found."));
     }

@@ -200,10 +200,14 @@ async fn a_command_gets_a_clean_environment_and_is_started_again_after_it_dies()
     assert!(failure.contains("exit status 3") && failure.contains("no such account"), "{failure}");
     assert!(search(&host, "env").await.contains("local__env"));
 
+    let remote = Mcp::start();
+    host.configure(&remote.config("remote"));
     crate::skills::install(&host, "bare", "Just words.");
     let report = program::run(&host.home, &["doctor"]).await.stdout;
     assert!(
-        ["it has 2 tools", "no such account", "bare is broken"].iter().all(|line| report.contains(line)),
+        ["it has 2 tools", "it has 0 tools", "no such account", "bare is broken"]
+            .iter()
+            .all(|line| report.contains(line)),
         "{report}"
     );
 }

@@ -3,9 +3,8 @@
 use async_trait::async_trait;
 use nightjar_agent::{Call, Plan, Query, Tool, ToolError, ToolOutput, ToolResult, background};
 use nightjar_model::ToolSpec;
-use nightjar_store::Clock;
 use nightjar_store::{
-    Secret,
+    Clock, Secret,
     text::{frame, shorten},
 };
 use reqwest::{Client, RequestBuilder, header};

@@ -121,6 +121,7 @@ impl Host {
             workers,
             home: home.clone(),
             setup,
+            reach: reach.clone(),
             memory,
             agent_settings: settings,
             stop: stop.clone(),

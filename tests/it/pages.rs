@@ -197,6 +197,34 @@ async fn a_workers_page_shows_its_diff_and_follows_no_link() {
 }
 
 #[tokio::test]
+async fn a_skill_is_saved_only_if_it_is_valid_and_over_what_was_read() {
+    let host = TestHost::start().await;
+    let skill = |steps: &str| format!("---\nname: tea\ndescription: Making tea\n---\n{steps}\n");
+    for (name, read, text, expected) in [
+        ("tea", String::new(), skill("Boil."), 200),
+        ("tea", String::new(), skill("Stale."), 409),
+        ("tea", skill("Boil."), "---\nname: tea".into(), 400),
+        ("..%2Ftea", String::new(), skill("Outside."), 400),
+        ("tea", skill("Boil."), skill("Boil <b>water</b>."), 200),
+    ] {
+        let save = host.api(Method::PUT, &format!("skills/{name}")).json(&json!({ "read": read, "text": text }));
+        assert_eq!(save.send().await.unwrap().status(), expected, "{text}");
+    }
+    assert_eq!(host.get("skills/tea").await, skill("Boil <b>water</b>."));
+    assert!(page(&host, "/skills").await.contains("Making tea"));
+    let editor = page(&host, "/skills?name=tea").await;
+    assert!(editor.contains("PUT /api/skills/tea") && editor.contains("water") && !editor.contains("<b>water"));
+}
+
+#[tokio::test]
+async fn a_server_that_does_not_start_is_shown_as_failed() {
+    let host = TestHost::builder().config("mcp.mail.command = ['/nowhere/mail-server']").start().await;
+    assert_eq!(host.get("mcp").await[0]["state"], "idle");
+    host.post("mcp/mail/reconnect", Value::Null).await;
+    assert!(page(&host, "/connections").await.contains(">Failed<"));
+}
+
+#[tokio::test]
 async fn a_token_that_does_not_work_is_not_saved() {
     let host = TestHost::start().await;
     let before = std::fs::read(host.home.config()).unwrap();

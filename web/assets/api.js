@@ -49,6 +49,21 @@ export async function attempt(control, work) {
   control.ariaBusy = null;
 }
 
+/** @typedef {{ sha256: string, name: string, size: number }} Attachment */
+/** @typedef {{ key: string, text: string, attachments: Attachment[] }} Unsent */
+
+/**
+ * Stores a message, for the conversation's page to send.
+ * @param {string} text
+ * @param {Attachment[]} attachments
+ * @returns {Unsent}
+ */
+export function keep(text, attachments) {
+  const key = `${Date.now()}-${crypto.getRandomValues(new Uint32Array(2)).join("-")}`;
+  localStorage.setItem(`unsent-${key}`, JSON.stringify({ key, text, attachments }));
+  return { key, text, attachments };
+}
+
 let toastTimer = 0;
 
 /** @param {string} text */

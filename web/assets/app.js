@@ -1,6 +1,6 @@
 // Every page. A button or form with `data-api` calls that route, with `data-body` and its fields as JSON.
 
-import { api, attempt, toast } from "./api.js";
+import { api, attempt, keep, toast } from "./api.js";
 import { editor, makeLink, model, signIn } from "./forms.js";
 import { follow, load, localise, patch } from "./live.js";
 
@@ -26,6 +26,11 @@ async function call(control) {
 document.addEventListener("click", ({ target }) => {
   const button = target instanceof Element && target.closest("button[data-api]");
   if (button instanceof HTMLElement) attempt(button, () => call(button));
+  // What only the Bot can begin, such as a card for signing in, is asked for in the conversation.
+  if (target instanceof HTMLElement && target.dataset.say) {
+    keep(target.dataset.say, []);
+    location.assign("/");
+  }
 });
 
 document.addEventListener("submit", (submit) => {

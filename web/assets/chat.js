@@ -1,10 +1,9 @@
 // The conversation: lines, scrolling, and a composer that keeps each message until the Host has it.
 
-import { api, explain, find, make, oneAtATime, Refusal, toast } from "./api.js";
+import { api, explain, find, keep, make, oneAtATime, Refusal, toast } from "./api.js";
 import { adopt, day, follow, load, patch, renew } from "./live.js";
 
-/** @typedef {{ sha256: string, name: string, size: number }} Attachment */
-/** @typedef {{ key: string, text: string, attachments: Attachment[] }} Unsent */
+/** @import { Attachment, Unsent } from "./api.js" */
 
 const scroller = find("#scroller", HTMLElement);
 const lines = find("#lines", HTMLElement);
@@ -151,9 +150,7 @@ const send = oneAtATime(async () => {
   const chips = [...uploads.keys()];
   const attachments = await Promise.all(uploads.values());
   if (!text.value.trim() && !attachments.length) return;
-  const key = `${Date.now()}-${crypto.getRandomValues(new Uint32Array(2)).join("-")}`;
-  const message = { key, text: text.value.trim(), attachments };
-  localStorage.setItem(`unsent-${key}`, JSON.stringify(message));
+  const message = keep(text.value.trim(), attachments);
   write("");
   chips.forEach(detach);
   if (isDetached) return location.assign("/");

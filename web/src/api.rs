@@ -4,11 +4,11 @@ use axum::{Json, http::StatusCode};
 use serde_json::Value;
 
 use crate::{
-    approvals, conversation, devices,
+    approvals, connections, conversation, devices,
     error::{ApiError, ApiResult},
     events, files, memory, metrics,
     openapi::{Api, DELETE, GET, POST, PUT},
-    runs, schedules, search, setup, sign_in, status, usage, workers,
+    runs, schedules, search, setup, sign_in, skills, status, usage, workers,
 };
 
 #[rustfmt::skip]
@@ -49,9 +49,15 @@ pub(crate) fn routes() -> Api {
         .route(GET, "/memory/changes", memory::changes, "Lists the latest changes to the Bot's files")
         .route(POST, "/memory/changes/{id}/undo", memory::undo, "Undoes a change")
         .route(POST, "/forget", memory::forget, "Removes a text from everything that is stored")
+        .route(GET, "/skills", skills::list, "Lists the skills")
+        .route(GET, "/skills/{*name}", skills::read, "Reads a skill's SKILL.md")
+        .route(PUT, "/skills/{*name}", skills::save, "Saves a SKILL.md, or answers 409 if it has changed")
 
         .route(POST, "/setup/model", setup::choose_model, "Tries a model with one real call, and then uses it")
         .route(POST, "/setup/channels/{channel}", setup::connect, "Tries a channel's tokens, and then connects it")
+        .route(GET, "/mcp", connections::servers, "Shows each MCP server's health, starting none")
+        .route(POST, "/mcp/{name}/reconnect", connections::reconnect, "Starts an MCP server afresh")
+        .route(DELETE, "/mcp/{name}/login", connections::sign_out, "Forgets the sign-in to an MCP server")
         .route(POST, "/links", sign_in::link, "Makes a sign-in link that works once, within ten minutes")
         .route(GET, "/devices", devices::list, "Lists the devices that are signed in")
         .route(DELETE, "/devices/{id}", devices::revoke, "Signs a device out, and voids the links that it made")

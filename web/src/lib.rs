@@ -25,6 +25,7 @@ mod search;
 mod settings;
 pub mod setup;
 pub mod sign_in;
+mod skills;
 pub mod status;
 mod usage;
 pub mod workers;
@@ -58,6 +59,7 @@ pub struct App {
     pub memory: nightjar_bot::memory::Memory,
     pub agent_settings: nightjar_agent::Settings,
     pub home: Home,
+    pub reach: Arc<nightjar_tools::Reach>,
     pub setup: Arc<dyn setup::Setup>,
     pub stop: CancellationToken,
 }

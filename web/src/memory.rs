@@ -37,8 +37,8 @@ pub(crate) async fn read(State(app): State<App>, Path(file): Path<String>) -> Ap
 #[derive(Debug, Deserialize, ToSchema)]
 pub(crate) struct Edit {
     /// The text that was edited. If the file no longer has it, nothing is saved.
-    read: String,
-    text: String,
+    pub read: String,
+    pub text: String,
 }
 
 pub(crate) async fn save(

@@ -2,6 +2,7 @@
 
 mod browser;
 mod connection;
+mod health;
 mod login;
 mod results;
 mod server;
@@ -26,6 +27,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use url::Url;
 
 pub use connection::Trouble;
+pub use health::{ServerHealth, Standing};
 use server::{Link, Server, State};
 pub use settings::{Name, Servers, Settings};
 

@@ -1,5 +1,6 @@
 //! Skills in the Agent Skills format: folders with a `SKILL.md`, read from disk whenever they are asked for.
 
+mod editing;
 mod format;
 pub(crate) mod run;
 mod save;
@@ -16,6 +17,8 @@ use std::{
 use nightjar_agent::{Tool, ToolError, ranking::Keywords};
 use nightjar_store::{Home, Live, Secret, text};
 use serde::Deserialize;
+
+pub use editing::{EditError, Listed};
 
 const FILE_NAMES: [&str; 3] = ["SKILL.md", "skill.md", "Skill.md"];
 const IN_PROJECTS: [&str; 2] = [".agents/skills", ".claude/skills"];

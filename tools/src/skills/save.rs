@@ -54,7 +54,10 @@ impl Tool for Save {
             Proposal { action, destination: Some(name.clone()), ..Proposal::of_call(&call.tool, &call.arguments) };
         let content = format::write(&name, &description, &instructions);
         let save = async move {
-            let write = move || text::replace(&file, &content).map_err(Error::file(&file));
+            let write = move || {
+                let _writing = super::editing::writing();
+                text::replace(&file, &content).map_err(Error::file(&file))
+            };
             tokio::task::spawn_blocking(write).await.map_err(|_| Error::Stopping)??;
             Ok(ToolOutput::text(json!({ "id": name }).to_string()))
         };

@@ -1,4 +1,4 @@
-//! The model and the channels, and the first run, which is only the model.
+//! The model, the channels and MCP servers; and the first run, which is only the model.
 
 use askama::Template;
 use axum::{
@@ -8,6 +8,7 @@ use axum::{
 use nightjar_model::{PRESETS, Preset};
 use nightjar_outbox::{Health, HealthState};
 use nightjar_store::ChannelName;
+use nightjar_tools::mcp::{ServerHealth, Standing};
 
 use super::{Page, alone, framed, qr_code, wording::Word};
 use crate::App;
@@ -33,6 +34,7 @@ struct View {
     model: Option<String>,
     presets: &'static [Preset],
     channels: Vec<ChannelView>,
+    servers: Vec<ServerHealth>,
     slack_manifest: String,
 }
 
@@ -55,7 +57,9 @@ pub(super) async fn page(State(app): State<App>) -> Page {
         let qr_code = link.map(qr_code).unwrap_or_default();
         ChannelView { name, health, tone, qr_code }
     };
+    let servers = app.reach.mcp.health().await?;
     let view = View {
+        servers,
         model: app.setup.model(),
         presets: PRESETS,
         channels: [ChannelName::Telegram, ChannelName::Slack, ChannelName::Discord].map(channel).into(),

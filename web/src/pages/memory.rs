@@ -21,8 +21,7 @@ struct View {
     /// Each with whether it is the one shown.
     files: Vec<(String, bool)>,
     purpose: &'static str,
-    /// The route that saves it.
-    save: String,
+    name: String,
     text: String,
     changes: Vec<Change>,
 }
@@ -52,7 +51,7 @@ pub(super) async fn page(State(app): State<App>, Query(Which { file }): Query<Wh
             File::User => "What the Bot should always know about you.",
             File::Draft(_) => "A draft, which the Bot reads only when it needs to.",
         },
-        save: format!("PUT /api/memory/files/{}", file.to_string().replace(' ', "%20")),
+        name: file.to_string(),
         text: app.memory.read(&file)?,
         changes: app.memory.changes(CHANGES).await?,
     };

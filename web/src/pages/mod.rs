@@ -9,6 +9,7 @@ mod line;
 mod memory;
 mod schedules;
 mod search;
+mod skills;
 mod spending;
 mod wording;
 mod workers;
@@ -27,8 +28,18 @@ use qrcode::{QrCode, render::svg};
 use crate::{App, error::ApiError};
 
 /// Each has an icon of its own name, and is found at `/name`.
-const SECTIONS: &[&str] =
-    &["Chat", "Approvals", "Schedules", "Workers", "Activity", "Memory", "Connections", "Spending", "Devices"];
+const SECTIONS: &[&str] = &[
+    "Chat",
+    "Approvals",
+    "Schedules",
+    "Workers",
+    "Activity",
+    "Memory",
+    "Skills",
+    "Connections",
+    "Spending",
+    "Devices",
+];
 
 pub(crate) fn routes() -> Router<App> {
     Router::new()
@@ -42,6 +53,7 @@ pub(crate) fn routes() -> Router<App> {
         .route("/workers", get(workers::list))
         .route("/workers/{id}", get(workers::one))
         .route("/memory", get(memory::page))
+        .route("/skills", get(skills::page))
         .route("/connections", get(connections::page))
         .route("/setup", get(connections::first_run))
         .route("/spending", get(spending::page))

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use nightjar::config::Config;
+use nightjar_outbox::cards::connection::RETURN_PATH;
 use nightjar_testkit::TestHost;
 use reqwest::{Client, Method};
 use serde_json::json;
@@ -10,7 +11,7 @@ use serde_json::json;
 use crate::devices::{link, redeeming};
 
 /// These hold nothing of the owner's, or have credentials of their own.
-const OPEN: [&str; 6] = ["/healthz", "/host-id", "/link", "/assets/", "/hooks/", "/oauth/"];
+const OPEN: [&str; 6] = ["/healthz", "/host-id", "/link", "/assets/", "/hooks/", RETURN_PATH];
 
 /// Read from the router itself, so that no route can be forgotten here.
 pub fn every_route(host: &TestHost) -> BTreeSet<String> {

@@ -4,6 +4,7 @@
 
 mod cards;
 mod channels;
+mod crashes;
 mod history;
 mod measure;
 mod month;
@@ -21,6 +22,7 @@ type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("cards", || Box::pin(cards::run())),
     ("channels", || Box::pin(channels::run())),
+    ("crashes", || Box::pin(crashes::run())),
     ("history", || Box::pin(history::run())),
     ("month", || Box::pin(month::run())),
     ("schedules", || Box::pin(schedules::run())),

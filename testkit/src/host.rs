@@ -251,6 +251,12 @@ impl TestHost {
         self.post("messages", json!({ "key": key, "text": text })).await
     }
 
+    /// SQLite then answers as it does on a full disk: it never sets its limit below the present size.
+    pub async fn fill_disk(&self, full: bool) {
+        let limit = if full { "PRAGMA max_page_count = 1" } else { "PRAGMA max_page_count = 100000000" };
+        sqlx::query(limit).execute(self.db().write().await.unwrap().conn()).await.unwrap();
+    }
+
     /// The number that a query gives.
     pub async fn count(&self, sql: &'static str) -> i64 {
         sqlx::query_scalar(sql).fetch_one(&mut *self.db().read().await.unwrap()).await.unwrap()

@@ -12,6 +12,7 @@ pub mod model;
 pub mod month;
 mod past;
 mod server;
+pub mod simulation;
 pub mod slack;
 pub mod speech;
 pub mod telegram;

@@ -47,7 +47,11 @@ impl Recorder {
 
     /// Stops the next call between its effect and its result.
     pub fn hold_next(&self) -> Hold {
-        self.hold.change(|hold| hold.insert(Hold::default()).clone())
+        self.hold_next_with(Hold::default())
+    }
+
+    pub(crate) fn hold_next_with(&self, hold: Hold) -> Hold {
+        self.hold.change(|next| next.insert(hold).clone())
     }
 
     pub fn free_tool(&self, name: &'static str) -> Arc<dyn Tool> {

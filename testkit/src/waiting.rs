@@ -68,6 +68,10 @@ impl Hold {
         soon("a hold to be reached", self.reached.cancelled()).await;
     }
 
+    pub(crate) fn signal(&self) -> CancellationToken {
+        self.reached.clone()
+    }
+
     pub fn release(&self) {
         self.released.cancel();
     }

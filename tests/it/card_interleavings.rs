@@ -56,6 +56,16 @@ async fn answer(host: &TestHost, card: &Shown, approves: bool, by: Way, key: usi
     host.telegram.all_confirmed().await;
 }
 
+/// A send that a crash cut off may be tried again after a delay.
+async fn settle(host: &TestHost) {
+    loop {
+        tokio::select! {
+            () = host.settle() => return,
+            _ = host.clock.skip(nightjar_outbox::RETRY_WAIT) => {}
+        }
+    }
+}
+
 async fn play(steps: Vec<Step>) {
     let (mut host, world) = mailing_host("").await;
     let mut versions = vec![propose(&host, draft("version 0")).await];
@@ -76,13 +86,13 @@ async fn play(steps: Vec<Step>) {
                 let edit = json!({ "decision": "edit", "field": "body", "text": text });
                 host.post(&format!("approvals/{}", code(&versions[version])), edit).await;
                 if open && version == newest {
-                    host.settle().await;
+                    settle(&host).await;
                     versions.push(host.telegram.showing(&text).await);
                 }
             }
             Step::Expire => {
                 // An approved call that is under way must not meet the Run's time limit.
-                host.settle().await;
+                settle(&host).await;
                 host.clock.advance(Duration::from_secs(24 * 3600));
                 open = false;
             }
@@ -93,7 +103,7 @@ async fn play(steps: Vec<Step>) {
         }
         assert!(approved.is_some() || world.effects().is_empty(), "ran without approval");
     }
-    host.settle().await;
+    settle(&host).await;
     let expected: Vec<_> = approved.iter().map(|version| draft(&format!("version {version}"))).collect();
     let cut_off_before_its_effect = crashed_since && world.effects().is_empty();
     assert!(world.effects() == expected || cut_off_before_its_effect, "{:?}", world.effects());

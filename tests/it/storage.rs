@@ -8,17 +8,10 @@ use serde_json::json;
 
 use crate::program;
 
-/// SQLite then answers as it does on a full disk. It never sets the limit below the present size.
-async fn limit_pages(host: &TestHost, pages: u32) {
-    let mut tx = host.db().write().await.unwrap();
-    sqlx::query(sqlx::AssertSqlSafe(format!("PRAGMA max_page_count = {pages}"))).execute(tx.conn()).await.unwrap();
-    tx.commit().await.unwrap();
-}
-
 #[tokio::test]
 async fn a_full_disk_stops_acknowledgement_and_loses_nothing() {
     let host = TestHost::start().await;
-    limit_pages(&host, 1).await;
+    host.fill_disk(true).await;
     let long = format!("{}\nthe end", "語".repeat(4000));
     host.telegram.say(&long);
     soon("a backoff", host.clock.pending(telegram::RETRY_WAIT)).await;
@@ -27,7 +20,7 @@ async fn a_full_disk_stops_acknowledgement_and_loses_nothing() {
     let refused = host.api(Method::POST, "messages").json(&json!({ "key": "k", "text": long })).send().await.unwrap();
     assert_eq!(refused.status(), 503);
 
-    limit_pages(&host, 1_000_000).await;
+    host.fill_disk(false).await;
     host.skip(telegram::RETRY_WAIT).await;
     host.settle().await;
     assert_eq!(host.telegram.texts(), ["Re: the end"]);
@@ -39,11 +32,11 @@ async fn a_reply_that_does_not_fit_on_disk_is_asked_for_again() {
     let thinking = host.model.will_hold(Answer::say(&"x".repeat(50_000)));
     host.telegram.say("hello");
     thinking.reached().await;
-    limit_pages(&host, 1).await;
+    host.fill_disk(true).await;
     thinking.release();
     soon("a backoff", host.clock.pending(tasks::RETRY_WAIT)).await;
 
-    limit_pages(&host, 1_000_000).await;
+    host.fill_disk(false).await;
     host.skip(tasks::RETRY_WAIT).await;
     host.settle().await;
     assert_eq!(host.telegram.texts(), ["Re: hello"]);

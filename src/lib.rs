@@ -6,6 +6,7 @@ mod checks;
 pub mod cli;
 pub mod config;
 mod doctor;
+mod eval;
 mod host;
 pub mod housekeeping;
 mod import;

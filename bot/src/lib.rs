@@ -24,6 +24,8 @@ use nightjar_store::{ChannelName, Clock, Conn, Db, Result, Route, Tx, inbox, ses
 
 pub use files::pdf;
 
+pub use owed::OUTAGE_NOTICE;
+
 const BOUNDS: Bounds =
     Bounds { model_calls: 25, repeats: 3, time: Duration::from_secs(30 * 60), budget: Budget::UNLIMITED };
 

@@ -11,13 +11,16 @@ use nightjar_store::{
     inbox::{self, Origin},
 };
 
+/// How the notice about a model that is down begins.
+pub const OUTAGE_NOTICE: &str = "I can't use the model";
+
 /// One notice for each outage, in each chat where something waits.
 pub(crate) async fn explain_delay(tx: &mut Tx, run: &Run, outage: &Outage) -> Result<()> {
     let waiting = inbox::waiting(tx, run.session_id).await?;
     let elsewhere = waiting.into_iter().filter(|input| input.origin == Origin::Owner).filter_map(|input| input.route);
     for route in [run.route.clone()].into_iter().chain(elsewhere) {
         let key = format!("model-down:{}:{route}", outage.since);
-        let text = format!("I can't use the model: {}. Nothing is lost; I will answer once it works.", outage.error);
+        let text = format!("{OUTAGE_NOTICE}: {}. Nothing is lost; I will answer once it works.", outage.error);
         messages::queue(tx, NewMessage::notice(route, text).once(key).of_run(run.id)).await?;
     }
     Ok(())

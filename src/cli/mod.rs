@@ -6,6 +6,7 @@ mod chat;
 mod client;
 mod devices;
 mod doctor;
+mod eval;
 mod export;
 mod import;
 mod init;
@@ -71,6 +72,8 @@ enum Command {
     /// List and manage schedules
     #[command(subcommand)]
     Schedules(schedules::Schedules),
+    /// Score the configured model on everyday situations, in a scratch home. Each model call is billed
+    Eval(eval::Eval),
     /// Show what the model has cost
     Usage(usage::Usage),
     /// Show and undo changes to the Bot's memory files
@@ -140,6 +143,7 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
         Command::Workers(command) => command.run(client()?).await?,
         Command::Status(output) => status::show(client()?, output).await?,
         Command::Schedules(command) => command.run(client()?).await?,
+        Command::Eval(eval) => return eval.run(&home).await,
         Command::Usage(command) => command.run(client()?).await?,
         Command::Memory(command) => command.run(client()?).await?,
         Command::Forget { text } => memory::forget(client()?, text).await?,

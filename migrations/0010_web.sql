@@ -3,11 +3,12 @@ CREATE TABLE host_identity (id TEXT NOT NULL) STRICT;
 INSERT INTO host_identity VALUES (lower(hex(randomblob(8))));
 
 CREATE TABLE devices (
-    id           INTEGER PRIMARY KEY AUTOINCREMENT,
-    name         TEXT NOT NULL,
-    token_sha256 TEXT NOT NULL UNIQUE,
-    created_at   INTEGER NOT NULL,
-    last_seen_at INTEGER NOT NULL
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    name          TEXT NOT NULL,
+    token_sha256  TEXT NOT NULL UNIQUE,
+    viewer_sha256 TEXT NOT NULL UNIQUE,
+    created_at    INTEGER NOT NULL,
+    last_seen_at  INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE sign_in_links (

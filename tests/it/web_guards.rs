@@ -73,6 +73,25 @@ async fn a_cookie_works_only_from_the_hosts_own_pages_and_names() {
 }
 
 #[tokio::test]
+async fn a_plain_cookie_which_other_ports_see_too_can_change_nothing() {
+    let host = TestHost::start().await;
+    let url = &host.running().access.url;
+    let signed_in = redeeming(&host, &link(&host).await).header("origin", url).send().await.unwrap();
+    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
+    let token = signed_in.json::<serde_json::Value>().await.unwrap()["token"].as_str().unwrap().to_owned();
+    let status = async |method, bearer: Option<&str>| {
+        let request = Client::new().request(method, format!("{url}/api/messages")).header("cookie", &cookie);
+        let request =
+            bearer.into_iter().fold(request.header("origin", url), |request, token| request.bearer_auth(token));
+        request.json(&json!({ "key": "k", "text": "hello" })).send().await.unwrap().status()
+    };
+    assert_eq!(status(Method::GET, None).await, 200);
+    assert_eq!(status(Method::POST, None).await, 401);
+    assert_eq!(status(Method::POST, cookie.split('=').nth(1)).await, 401);
+    assert_eq!(status(Method::POST, Some(&token)).await, 200);
+}
+
+#[tokio::test]
 async fn a_request_past_its_size_is_refused() {
     let host = TestHost::start().await;
     for (path, size) in [("messages", 1 << 20), ("files?name=a", 50 << 20)] {

@@ -13,9 +13,13 @@ const PASSING = [502, 503, 504];
  */
 export async function api(route, body) {
   const [method, path] = route.split(" ");
+  const headers = new Headers(body instanceof Blob ? {} : { "content-type": "application/json" });
+  // Over plain HTTP the cookie only reads. Unlike a cookie, this storage is not shared with other ports.
+  const token = localStorage.getItem("token");
+  if (token) headers.set("authorization", `Bearer ${token}`);
   const response = await fetch(path, {
     method,
-    headers: body instanceof Blob ? {} : { "content-type": "application/json" },
+    headers,
     body: body instanceof Blob ? body : JSON.stringify(body),
   });
   if (response.ok) return response.json();

@@ -32,7 +32,8 @@ export function signIn(form) {
   takeLink();
   window.onhashchange = takeLink;
   onSubmit(form, async () => {
-    await api("POST /link", { code: link.value.trim().split(".").pop(), name: name.value });
+    const { token } = await api("POST /link", { code: link.value.trim().split(".").pop(), name: name.value });
+    localStorage.setItem("token", token ?? "");
     location.replace("/");
   });
 }

@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{OriginalUri, Request, State},
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, Method, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -70,7 +70,7 @@ pub(crate) async fn require_device(
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if let Some(caller) = identify(&app, request.headers()).await? {
+    if let Some(caller) = identify(&app, request.method(), request.headers()).await? {
         request.extensions_mut().insert(caller);
         return Ok(next.run(request).await);
     }
@@ -81,7 +81,7 @@ pub(crate) async fn require_device(
     Ok((StatusCode::UNAUTHORIZED, pages::sign_in().await).into_response())
 }
 
-async fn identify(app: &App, headers: &HeaderMap) -> Result<Option<Caller>> {
+async fn identify(app: &App, method: &Method, headers: &HeaderMap) -> Result<Option<Caller>> {
     let token = match text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")) {
         Some(token) if token.as_bytes().ct_eq(app.door.local_token.expose().as_bytes()).into() => {
             return Ok(Some(Caller { device: None }));
@@ -90,7 +90,7 @@ async fn identify(app: &App, headers: &HeaderMap) -> Result<Option<Caller>> {
         None => cookie(headers, &app.cookie_name().await?),
     };
     let Some(token) = token else { return Ok(None) };
-    Ok(devices::recognise(&app.db, &token).await?.map(|device| Caller { device: Some(device) }))
+    Ok(devices::recognise(&app.db, &token, method).await?.map(|device| Caller { device: Some(device) }))
 }
 
 fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {

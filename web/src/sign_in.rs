@@ -77,7 +77,7 @@ pub struct SignIn {
 #[derive(Serialize, Deserialize)]
 pub struct SignedIn {
     pub device: DeviceId,
-    /// A browser gets it as a cookie instead, which no script can read.
+    /// Over HTTPS a browser gets it as a cookie instead, which no script can read.
     pub token: Option<String>,
 }
 
@@ -105,8 +105,8 @@ pub(crate) async fn redeem(
         let why = "that link has expired or has been used. `nightjar link` makes a new one";
         return Err(ApiError(StatusCode::UNAUTHORIZED, why.into()));
     }
-    let token = Secret::random();
-    let device = devices::add(&mut tx, name, &token).await?;
+    let (token, viewer) = (Secret::random(), Secret::random());
+    let device = devices::add(&mut tx, name, &token, &viewer).await?;
     tx.commit().await?;
     app.door.failures.change(peer.ip(), now, -1);
 
@@ -114,9 +114,12 @@ pub(crate) async fn redeem(
     let Some(origin) = text(&headers, header::ORIGIN) else {
         return Ok(Json(SignedIn { device, token: Some(token) }).into_response());
     };
-    let cookie = Cookie::build((app.cookie_name().await?, token)).path("/").max_age(COOKIE_LIFETIME);
-    let cookie = cookie.http_only(true).same_site(SameSite::Lax).secure(origin.starts_with("https:"));
-    Ok(([(header::SET_COOKIE, cookie.build().to_string())], Json(SignedIn { device, token: None })).into_response())
+    // A plain cookie also goes to every other server on this machine, so it must not be able to approve anything.
+    let secure = origin.starts_with("https:");
+    let (in_cookie, token) = if secure { (token, None) } else { (viewer.expose().to_owned(), Some(token)) };
+    let cookie = Cookie::build((app.cookie_name().await?, in_cookie)).path("/").max_age(COOKIE_LIFETIME);
+    let cookie = cookie.http_only(true).same_site(SameSite::Lax).secure(secure);
+    Ok(([(header::SET_COOKIE, cookie.build().to_string())], Json(SignedIn { device, token })).into_response())
 }
 
 /// When the present window began, and each address's failures in it.

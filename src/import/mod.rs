@@ -141,11 +141,11 @@ impl Plan {
             to.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::rename(partial.path(), to)?;
         }
-        schedules::add(home, &self.schedules).await?;
         if !self.settings.is_empty() {
             edit::save(home, |draft| self.write_settings(draft))?;
         }
-        Ok(())
+        // After the settings, which give their zone.
+        schedules::add(home, &self.schedules).await
     }
 
     fn write_settings(&self, draft: &mut Draft) {

@@ -80,6 +80,8 @@ pub(super) async fn add(home: &Home, specs: &[Spec]) -> Result<()> {
         Err(Error::HomeInUse(_)) => (Db::join(home, &MIGRATIONS).await?, None),
         Err(error) => return Err(error.into()),
     };
+    // Schedules without a zone of their own follow the stored one, which no Host may have set yet.
+    zone::configure(&db, crate::config::Config::load(home)?.zone()).await?;
     let mut tx = db.write().await?;
     for spec in specs {
         schedules::create_paused(&mut tx, spec).await?;

@@ -38,7 +38,8 @@ async fn doctor(host: &TestHost) -> (bool, impl Fn(&str) -> String + use<>) {
 #[tokio::test]
 async fn what_set_up_writes_starts_validates_and_starts_again() {
     let mut host = prepared(TestHost::builder());
-    fs::write(host.home.config(), "server.listen = '127.0.0.1:0'\nmodel.context_window = 900000\n").unwrap();
+    let earlier = "model = { base_url = 'http://127.0.0.1:1', name = 'old', context_window = 900000 }";
+    fs::write(host.home.config(), format!("server.listen = '127.0.0.1:0'\n{earlier}\n")).unwrap();
     let url = format!("{}/v1", host.model.server.url());
     let mut init =
         program::command(&host.home, &["init", "--base-url", &url, "--model", "m", "--timezone", "asia/tokyo"]);

@@ -7,6 +7,7 @@ use nightjar_agent::gate::{
 };
 use nightjar_scheduler::{Check, Schedule, ScheduleError, Spec, Task, Timing, schedules, zone};
 use nightjar_store::{Conn, Timestamp, Tx, text::shorten};
+use nightjar_tools::web::site;
 use serde_json::Value;
 use url::Url;
 
@@ -181,10 +182,6 @@ fn timing(arguments: &Arguments, old: Option<&Timing>, now: Timestamp, zone: Tz)
         Some(hours) => timing.within(hours),
         None => Ok(timing),
     }
-}
-
-fn site(url: &Url) -> Permission {
-    Permission::new("site", url.host_str().unwrap_or_default().trim_end_matches('.'))
 }
 
 /// A site by its name or any of its URLs, or a tool by its name. `site:` and `tool:` settle a doubt.

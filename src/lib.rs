@@ -14,6 +14,7 @@ mod log;
 mod parts;
 pub mod reload;
 pub mod setup;
+mod start_up_code;
 mod watchdog;
 mod web_setup;
 

@@ -44,7 +44,7 @@ def add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 def add_weights(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     half_head = config["hidden_size"] // config["num_attention_heads"] // 2
-    for name, tensor in safetensors.deserialize(fetch("model.safetensors")):
+    for name, tensor in safetensors.deserialize(fetch("model.safetensors")):  # type: ignore[no-untyped-call]
         # A bfloat16 is the upper half of a float32.
         bits = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16
         weights = bits.view(np.float32).reshape(tensor["shape"])

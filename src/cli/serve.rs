@@ -35,6 +35,7 @@ pub(super) async fn run(home: Home) -> Result<()> {
     let _ = say(&greeting(&home, model));
     let _ = offer_sign_in(&host).await;
     tokio::spawn(offer_pairing(host.channels.clone()));
+    tokio::spawn(crate::start_up_code::release_soon());
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}

@@ -73,12 +73,12 @@ async fn index(tx: &mut Tx, records: &[Record]) -> Result<()> {
 pub async fn reindex(tx: &mut Tx, ids: &[EntryId]) -> Result<()> {
     let ids = sqlx::types::Json(ids);
     sqlx::query("DELETE FROM history WHERE rowid IN (SELECT value FROM json_each(?))")
-        .bind(&ids)
+        .bind(ids)
         .execute(tx.conn())
         .await?;
     let sql = "SELECT * FROM entries
                WHERE id IN (SELECT value FROM json_each(?)) AND id <= (SELECT last_entry FROM history_progress)";
-    let records: Vec<Record> = sqlx::query_as(sql).bind(&ids).fetch_all(tx.conn()).await?;
+    let records: Vec<Record> = sqlx::query_as(sql).bind(ids).fetch_all(tx.conn()).await?;
     index(tx, &records).await?;
     // A deletion only masks a row, until the index is merged.
     sqlx::query("INSERT INTO history (history) VALUES ('optimize')").execute(tx.conn()).await?;

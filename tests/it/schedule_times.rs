@@ -148,7 +148,7 @@ async fn live_a_year(zone: Tz, rules: Vec<Rule>, lives: Lives) {
     let changes: Vec<_> = hours.filter(|hour| offset(*hour + QUARTER * 4) != offset(*hour + QUARTER * 8)).collect();
 
     let (folder, clock) = (tempfile::tempdir().unwrap(), ManualClock::starting_at(start));
-    let home = Home::at(folder.path().to_owned()).unwrap();
+    let home = Home::at(folder.path()).unwrap();
     let db = Db::open(&home, &sqlx::migrate!(), Clock::Manual(clock.clone())).await.unwrap();
     let mut tx = db.write().await.unwrap();
     // The last is never due, and gives the scheduler something to wait for.

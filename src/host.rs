@@ -8,7 +8,7 @@ use nightjar_bot::Bot;
 use nightjar_channels::Platforms;
 use nightjar_outbox::Channels;
 use nightjar_scheduler::Scheduler;
-use nightjar_store::{Clock, Db, Home, HomeLock, Secret, sessions::SessionKind};
+use nightjar_store::{Clock, Db, Home, HomeLock, Secret};
 use nightjar_tools::Reach;
 use nightjar_web::{Door, Listeners};
 use sqlx::migrate::Migrator;
@@ -96,8 +96,7 @@ impl Host {
             reach: reach.clone(),
         });
         let bot: Arc<dyn Role> = Arc::new(bot);
-        let roles = [(SessionKind::Bot, bot.clone())];
-        let agent = Arc::new(Agent::recover(db.clone(), roles.into(), settings.clone()).await?);
+        let agent = Arc::new(Agent::recover(db.clone(), bot.clone(), settings.clone()).await?);
         crate::backup::resume::settle(&db, &agent, &*bot).await?;
 
         // Before the outbox, which takes a channel that it cannot find for one that has been removed.

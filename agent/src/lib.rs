@@ -20,15 +20,11 @@ pub mod spend;
 mod tool;
 mod vision;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use chrono_tz::Tz;
 use nightjar_store::{
     Db, Result, SessionId, Topic, inbox,
-    sessions::SessionKind,
     tasks::{self, Queue},
 };
 use tokio_util::sync::CancellationToken;
@@ -52,7 +48,7 @@ pub struct Settings {
 
 pub struct Agent {
     db: Db,
-    roles: HashMap<SessionKind, Arc<dyn Role>>,
+    bot: Arc<dyn Role>,
     settings: Settings,
     /// Kept between the Bot's Runs, so that a reply does not begin by reading the transcript.
     bot_context: Mutex<Context>,
@@ -62,17 +58,17 @@ pub struct Agent {
 
 impl Agent {
     /// Call once at start-up, before any Run: it counts the Runs that died with the last Host.
-    pub async fn recover(db: Db, roles: HashMap<SessionKind, Arc<dyn Role>>, settings: Settings) -> Result<Self> {
+    pub async fn recover(db: Db, bot: Arc<dyn Role>, settings: Settings) -> Result<Self> {
         let mut tx = db.write().await?;
         runs::count_deaths(&mut tx, None).await?;
         background::report_interrupted(&mut tx).await?;
         tx.commit().await?;
-        Ok(Self { db, roles, settings, bot_context: Mutex::default(), compaction: Default::default() })
+        Ok(Self { db, bot, settings, bot_context: Mutex::default(), compaction: Default::default() })
     }
 
     /// Runs the Bot whenever it has something to do, until `stop`.
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
-        let compacting = stop.run_until_cancelled(self.compact_when_due(&*self.roles[&SessionKind::Bot]));
+        let compacting = stop.run_until_cancelled(self.compact_when_due(&*self.bot));
         tokio::join!(tasks::supervise(self.db.clone(), self.clone(), stop.clone()), compacting);
     }
 
@@ -96,6 +92,6 @@ impl Queue for Agent {
     }
 
     async fn work(&self, session: &SessionId, stop: &CancellationToken) -> Result<()> {
-        runner::work(self, &*self.roles[&SessionKind::Bot], *session, stop).await
+        runner::work(self, &*self.bot, *session, stop).await
     }
 }

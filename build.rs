@@ -1,5 +1,6 @@
 use std::{env, fs, io, path::Path};
 
+/// The functions that an ordinary reply runs. docs/performance.md says how to renew the list.
 const HOT_CODE: &str = "deploy/hot-code.txt";
 
 fn main() -> io::Result<()> {
@@ -21,8 +22,7 @@ fn main() -> io::Result<()> {
 /// A name that no longer exists does no harm.
 fn gather_hot_code(script: &Path) -> io::Result<()> {
     let names = fs::read_to_string(HOT_CODE)?;
-    let sections = names.lines().filter(|line| !line.starts_with('#'));
-    let sections: String = sections.map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")).collect();
+    let sections: String = names.lines().map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")).collect();
     fs::write(script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
     println!("cargo:rustc-link-arg-bins=-T{}", script.display());
     Ok(())

@@ -18,6 +18,7 @@ mod delivery;
 mod devices;
 mod eval;
 mod import;
+mod limits;
 mod markdown;
 mod mcp;
 mod mcp_sign_in;

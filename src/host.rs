@@ -85,7 +85,6 @@ impl Host {
             speech: speech.clone(),
             program: program.map_or_else(own_program, Ok)?,
             db: db.clone(),
-            clock,
             models,
             memory: memory.clone(),
             agent_settings: settings.clone(),
@@ -96,7 +95,7 @@ impl Host {
             reach: reach.clone(),
         });
         let bot: Arc<dyn Role> = Arc::new(bot);
-        let agent = Arc::new(Agent::recover(db.clone(), bot.clone(), settings.clone()).await?);
+        let agent = Arc::new(Agent::recover(db.clone(), settings.clone()).await?);
         crate::backup::resume::settle(&db, &agent, &*bot).await?;
 
         // Before the outbox, which takes a channel that it cannot find for one that has been removed.
@@ -105,7 +104,7 @@ impl Host {
         tasks.spawn(nightjar_outbox::run(db.clone(), channels.clone(), stop.clone()));
         tasks.spawn(workers.clone().run(agent.clone(), stop.clone()));
         tasks.spawn(reach.mcp.clone().run(stop.clone()));
-        tasks.spawn(agent.run(stop.clone()));
+        tasks.spawn(agent.run(bot.clone(), stop.clone()));
         tasks.spawn(nightjar_store::history::keep_up(db.clone(), stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
         tasks.spawn(crate::housekeeping::run(workers.clone(), storage, stop.clone()));

@@ -69,7 +69,7 @@ impl Runner<'_> {
         let mut tx = self.agent.db.write().await?;
         let key = format!("fallback:{usual}:{}", spend::last_call_to(&mut tx, usual).await?);
         let text = format!("I can't use {usual}: {error}. Until it works again, {fallback} answers.");
-        messages::queue(&mut tx, NewMessage::notice(self.run.route.clone(), text).once(key)).await?;
+        messages::queue_once(&mut tx, key, NewMessage::notice(self.run.route.clone(), text)).await?;
         tx.commit().await
     }
 

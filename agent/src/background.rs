@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nightjar_store::{
     Conn, Db, Result, RunId, Tx,
-    inbox::{self, Body, NewInput, Origin},
+    inbox::{self, Body, NewInput},
     sessions::SessionKind,
     tasks,
 };
@@ -16,6 +16,7 @@ use crate::{
     gate::audit::{self, GatedCallId},
     planning::unless_it_panics,
     runs,
+    tool::shown,
 };
 
 /// How long the Bot waits for a call.
@@ -30,6 +31,18 @@ struct Detached {
     run_id: RunId,
     tool: String,
     gated_call_id: Option<GatedCallId>,
+}
+
+/// A result, for the audit and for the model.
+struct Ended {
+    outcome: Option<String>,
+    output: ToolOutput,
+}
+
+impl Ended {
+    fn of(result: ToolResult) -> Self {
+        Self { outcome: audit::outcome(&result), output: shown(result) }
+    }
 }
 
 /// Like [`Plan::act`], for an action that may be slow and that has a time limit of its own. A worker just waits.
@@ -47,10 +60,10 @@ pub fn act(db: &Db, call: &Call, action: impl Future<Output = ToolResult> + Send
         let note = "Not finished. It goes on in the background. Do not call again: the result will come as an input.";
         let text = json!({ "status": "running", "call": detached.id, "note": note }).to_string();
         tokio::spawn(async move {
-            let result = action.await;
+            let ended = Ended::of(action.await);
             let store = || async {
                 let mut tx = db.write().await?;
-                report(&mut tx, &detached, &result).await?;
+                report(&mut tx, &detached, &ended).await?;
                 tx.commit().await
             };
             // Nothing waits for this at a stop: the row that it leaves is reported at the next start.
@@ -70,20 +83,15 @@ async fn detach(db: &Db, run: RunId, tool: &str) -> Result<Detached> {
     Ok(detached)
 }
 
-async fn report(tx: &mut Tx, call: &Detached, result: &ToolResult) -> Result<()> {
+async fn report(tx: &mut Tx, call: &Detached, Ended { outcome, output }: &Ended) -> Result<()> {
     sqlx::query("DELETE FROM background_calls WHERE id = ?").bind(call.id).execute(tx.conn()).await?;
-    if let Some((id, outcome)) = call.gated_call_id.zip(audit::outcome(result)) {
-        audit::set_outcome(tx, id, &outcome).await?;
+    if let (Some(id), Some(outcome)) = (call.gated_call_id, outcome) {
+        audit::set_outcome(tx, id, outcome).await?;
     }
-    let (text, images) = match result {
-        Ok(output) => (output.text.clone(), output.images.clone()),
-        Err(error) => (format!("Error: {error}"), Vec::new()),
-    };
     let run = runs::get(tx, call.run_id).await?;
     let heading = Body::text(format!("Background call {} has ended.", call.id));
-    let body = Body { images, continues: Some(run.id), ..heading.with_data(&call.tool, text) };
-    let input = NewInput::waking(run.session_id, Origin::Host, body);
-    inbox::push(tx, NewInput { route: Some(run.route), ..input }).await.map(drop)
+    let body = Body { images: output.images.clone(), ..heading.with_data(&call.tool, &output.text) };
+    inbox::push(tx, NewInput::continuing(run.session_id, run.id, run.route, body)).await.map(drop)
 }
 
 /// Whether a later Run will carry on the work that this Run is part of, as when a slow call's result comes.
@@ -98,7 +106,7 @@ pub async fn is_unfinished(conn: &mut Conn, run: &Run) -> Result<bool> {
 /// At start-up: whatever was still running has an unknown outcome.
 pub(crate) async fn report_interrupted(tx: &mut Tx) -> Result<()> {
     for call in sqlx::query_as("SELECT * FROM background_calls").fetch_all(tx.conn()).await? {
-        report(tx, &call, &Err(ToolError::Interrupted)).await?;
+        report(tx, &call, &Ended::of(Err(ToolError::Interrupted))).await?;
     }
     Ok(())
 }

@@ -10,12 +10,12 @@ use nightjar_store::{
 };
 
 use crate::{
-    Bound, Outcome, Plan, ToolError, ToolResult,
+    Bound, Outcome, Plan, ToolError, ToolOutput, ToolResult,
     gate::audit::{self, Decider, GatedCallId},
     planning::{Cleared, unless_it_panics},
     runner::Runner,
     runs::Verdict,
-    tool::{Effect, Write},
+    tool::{Effect, Write, shown},
 };
 
 /// Something that is owed a result.
@@ -113,8 +113,7 @@ impl Runner<'_> {
         };
         let outcome = audit::outcome(&result);
         let failed = result.is_err();
-        let (text, images) =
-            result.map_or_else(|error| (format!("Error: {error}"), Vec::new()), |output| (output.text, output.images));
+        let ToolOutput { text, images, .. } = shown(result);
         let progress = &mut self.run.progress;
         let (entry, audited, verdict) = match call {
             Pending::Call(ToolCall { id: call_id, .. }) => (

@@ -99,8 +99,7 @@ impl Driven<'_, '_> {
     }
 
     pub async fn has_new_input(&self) -> Result<bool> {
-        let waiting = inbox::waiting(&mut *self.0.agent.db.read().await?, self.0.session.id).await?;
-        Ok(waiting.iter().any(|input| input.wakes))
+        inbox::would_wake(&mut *self.0.agent.db.read().await?, self.0.session.id).await
     }
 
     /// Appends the waiting inputs to the transcript.
@@ -122,7 +121,7 @@ impl Driven<'_, '_> {
                 let lifetime = agent.settings.approvals.get().expire_after;
                 let card = gate::write_card(&agent.db, &call, &proposal, lifetime).await?;
                 let mut tx = agent.db.write().await?;
-                let card = cards::raise(&mut tx, NewCard { session: None, ..card }).await?.unwrap_or_default();
+                let card = cards::raise(&mut tx, NewCard { session: None, ..card }).await?;
                 audit::record(&mut tx, &call, &proposal, Decider::Card(card)).await?;
                 return tx.commit().await.map(|()| Permit::Asked(card));
             }

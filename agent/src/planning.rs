@@ -11,7 +11,7 @@ use crate::{
     Call, Plan, Run, ToolError,
     catalog::Named,
     gate::{
-        self, Decision, Permission, Proposal,
+        self, Decision, Permission, Proposal, Replaces,
         audit::{self, GatedCallId},
         grants,
     },
@@ -35,11 +35,12 @@ impl From<Plan> for Cleared {
 impl Runner<'_> {
     pub async fn plan_call(&self, call: &ToolCall) -> Result<Cleared, ToolError> {
         let named = Named::unwrap(&call.name, parse_arguments(&call.arguments)?)?;
+        let replaces = named.replaces.map_or(Replaces::Unsaid, Replaces::Card);
         let call = self.call(named.tool, named.arguments);
         let mut plan = self.setup.tools.plan(call.clone()).await?;
         let (plan, proposal, rule) = match self.decide(&call, plan.proposal.take(), &plan.touches).await? {
             Decision::Free => return Ok(plan.into()),
-            Decision::Ask(proposal) => return self.ask_owner(call, proposal, named.replaces).await,
+            Decision::Ask(proposal) => return self.ask_owner(call, proposal, replaces).await,
             Decision::Allowed(proposal, rule) => (plan, proposal, rule),
             Decision::Denied(proposal, rule) => (Plan::fail(refusal(&rule)), proposal, rule),
         };
@@ -51,10 +52,10 @@ impl Runner<'_> {
         let mut conn = self.agent.db.read().await?;
         let gated = audit::get(&mut conn, id).await?;
         let answer = cards::get(&mut conn, gated.card_id.unwrap_or_default()).await?.and_then(|card| card.answer);
+        // Who asked does not change with the Run that happens to take the answer.
+        let asking = crate::runs::get(&mut conn, gated.run_id).await?;
         drop(conn);
         let mut call = self.call(gated.tool, gated.arguments);
-        // Who asked does not change with the Run that happens to take the answer.
-        let asking = crate::runs::get(&mut *self.agent.db.read().await?, gated.run_id).await?;
         call.asked_on = asking.route.clone();
         call.run = Run { id: self.run.id, route: call.run.route, ..asking };
         match answer {
@@ -67,9 +68,11 @@ impl Runner<'_> {
         let shown = proposal.clone().unwrap_or_else(|| Proposal::of_call(&call.tool, &call.arguments));
         match self.decide(&call, proposal, &plan.touches).await? {
             Decision::Denied(_, rule) => Err(refusal(&rule)),
-            Decision::Ask(proposal) if call.approved.is_none() => self.ask_owner(call, proposal, NONE).await,
+            Decision::Ask(proposal) if call.approved.is_none() => {
+                self.ask_owner(call, proposal, Replaces::Nothing).await
+            }
             // An edit is a new version, which the owner has not yet seen whole.
-            _ if call.approved.is_none() => self.ask_owner(call, shown, NONE).await,
+            _ if call.approved.is_none() => self.ask_owner(call, shown, Replaces::Nothing).await,
             _ if Proposal { permissions: gated.proposal.permissions.clone(), ..shown } == gated.proposal => {
                 Ok(plan.into())
             }
@@ -99,14 +102,11 @@ impl Runner<'_> {
         gate::decide(&self.agent.db, &self.agent.settings.approvals.get(), call, proposal, touched).await
     }
 
-    async fn ask_owner(&self, call: Call, proposal: Proposal, replaces: Option<CardId>) -> Result<Cleared, ToolError> {
+    async fn ask_owner(&self, call: Call, proposal: Proposal, replaces: Replaces) -> Result<Cleared, ToolError> {
         let lifetime = self.agent.settings.approvals.get().expire_after;
         Ok(gate::ask(&self.agent.db, call, proposal, replaces, lifetime).await?.into())
     }
 }
-
-/// As `replaces`: no card at all, not even one that looks like an earlier version.
-const NONE: Option<CardId> = Some(CardId(0));
 
 fn refusal(rule: &str) -> ToolError {
     ToolError::Failed(format!("refused by {rule} in the owner's configuration"))

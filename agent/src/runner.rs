@@ -1,12 +1,12 @@
 //! The loop: take inputs, ask the model, make its calls, until something ends the Run.
 
-use std::{mem, panic::AssertUnwindSafe, sync::PoisonError, time::Duration};
+use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
 use nightjar_store::{
-    Error, Result, SessionId, Tx,
+    Error, Result, Tx,
     inbox::{self, Body, Input, NewInput, Origin},
-    sessions::{self, Session},
+    sessions::Session,
     transcript::{self, Entry},
 };
 use tokio_util::sync::CancellationToken;
@@ -25,36 +25,40 @@ const DEATHS_BEFORE_SET_ASIDE: u32 = 3;
 /// The purpose of the wait that enforces a Run's time limit.
 const TIME_LIMIT: &str = "run time limit";
 
-/// Takes a Session through one Run, begun or resumed.
-pub(crate) async fn work(agent: &Agent, role: &dyn Role, session: SessionId, stop: &CancellationToken) -> Result<()> {
-    let ending = stop.run_until_cancelled(AssertUnwindSafe(one_run(agent, role, session)).catch_unwind()).await;
-    if let Some(Ok(result @ (Ok(()) | Err(Error::Unwritable(_))))) = ending {
-        return result;
+/// Takes a Session through one Run, begun or resumed. `context` may be one that an earlier Run has left.
+///
+/// It comes back only from a Run that has ended: otherwise it may hold more than was committed.
+pub(crate) async fn work(
+    agent: &Agent,
+    role: &dyn Role,
+    session: &Session,
+    context: Context,
+    stop: &CancellationToken,
+) -> Result<Option<Context>> {
+    let running = AssertUnwindSafe(one_run(agent, role, session.clone(), context)).catch_unwind();
+    let ending = stop.run_until_cancelled(running).await;
+    if let Some(Ok(result @ (Ok(_) | Err(Error::Unwritable(_))))) = ending {
+        return result.map(Some);
     }
     let mut tx = agent.db.write().await?;
     match ending {
-        None => runs::pause(&mut tx, session).await?,
+        None => runs::pause(&mut tx, session.id).await?,
         // Counted like a crash, so that an input which breaks the loop is set aside in the end.
-        Some(_) => runs::count_deaths(&mut tx, Some(session)).await?,
+        Some(_) => runs::count_deaths(&mut tx, Some(session.id)).await?,
     }
     tx.commit().await?;
-    ending.map_or(Ok(()), |ending| ending.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    ending.map(|ending| ending.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).transpose()
 }
 
-async fn one_run(agent: &Agent, role: &dyn Role, id: SessionId) -> Result<()> {
-    let Some(session) = sessions::get(&mut *agent.db.read().await?, id).await? else { return Ok(()) };
-    let setup = role.setup(&session).await?;
-    // Taken out, so that after an error or a cancellation it is read afresh from what was really committed.
-    let cached = || agent.bot_context.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut context = if id == SessionId::BOT { mem::take(&mut *cached()) } else { Context::default() };
-
+async fn one_run(agent: &Agent, role: &dyn Role, session: Session, mut context: Context) -> Result<Context> {
+    let (id, setup) = (session.id, role.setup(&session).await?);
     let mut tx = agent.db.write().await?;
     context.catch_up(&mut tx, id).await?;
     let waiting = inbox::waiting(&mut tx, id).await?;
     let (run, first) = match (runs::open(&mut tx, id).await?, inputs::first(&waiting)) {
         (Some(run), _) => (Run { live: true, ..run }, None),
         (None, Some(first)) => (begin(&mut tx, role, first).await?, Some(first)),
-        (None, None) => return Ok(()),
+        (None, None) => return Ok(context),
     };
     let mut runner = Runner { agent, role, session, setup, run, context };
     runner.note_changes(&mut tx).await?;
@@ -71,13 +75,7 @@ async fn one_run(agent: &Agent, role: &dyn Role, id: SessionId) -> Result<()> {
         Some(driver) => runner.hand_over(driver).await?,
         None => runner.drive().await?,
     }
-    if id == SessionId::BOT {
-        let model = role.model(&runner.session).ok();
-        let due = model.and_then(|model| runner.context.compaction_due(model.settings(), agent.db.clock().now()));
-        agent.compaction.send_replace(due);
-        *cached() = runner.context;
-    }
-    Ok(())
+    Ok(runner.context)
 }
 
 async fn begin(tx: &mut Tx, role: &dyn Role, first: &Input) -> Result<Run> {
@@ -166,9 +164,8 @@ impl Runner<'_> {
 
     async fn give_way(&mut self, tx: &mut Tx) -> Result<()> {
         let text = format!("You set aside {}'s input to answer elsewhere. Finish what is left of it.", self.run.origin);
-        let body = Body { continues: Some(self.run.id), ..Body::text(text) };
-        let input = NewInput::waking(self.session.id, Origin::Host, body);
-        inbox::push(tx, NewInput { route: Some(self.run.route.clone()), ..input }).await?;
+        let input = NewInput::continuing(self.session.id, self.run.id, self.run.route.clone(), Body::text(text));
+        inbox::push(tx, input).await?;
         self.end(tx, Outcome::GaveWay).await
     }
 

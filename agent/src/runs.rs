@@ -161,8 +161,10 @@ pub(crate) async fn pause(tx: &mut Tx, session: SessionId) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn sessions_running(conn: &mut Conn) -> Result<Vec<SessionId>> {
-    Ok(sqlx::query_scalar("SELECT session_id FROM runs WHERE outcome IS NULL").fetch_all(conn).await?)
+pub(crate) async fn erase_prose(tx: &mut Tx, session: SessionId) -> Result<()> {
+    let query = sqlx::query("UPDATE runs SET outcome = ? WHERE session_id = ? AND outcome -> 'prose' IS NOT NULL");
+    query.bind(Outcome::Prose(String::new())).bind(session).execute(tx.conn()).await?;
+    Ok(())
 }
 
 pub async fn get(conn: &mut Conn, id: RunId) -> Result<Run> {

@@ -46,6 +46,11 @@ pub(crate) fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, ToolErr
 
 pub type ToolResult = Result<ToolOutput, ToolError>;
 
+/// A result as the model reads it.
+pub(crate) fn shown(result: ToolResult) -> ToolOutput {
+    result.unwrap_or_else(|error| ToolOutput::text(format!("Error: {error}")))
+}
+
 pub(crate) type Write = Box<dyn for<'tx> FnOnce(&'tx mut Tx) -> BoxFuture<'tx, ToolResult> + Send>;
 
 pub struct Plan {
@@ -79,10 +84,10 @@ impl Plan {
         Self::write(|_| Box::pin(async { Err(error) }))
     }
 
-    /// Goes beyond the Session's bounds, so it runs only with a rule, a grant or the owner's approval.
+    /// With a proposal it goes beyond the Session's bounds, so it runs only by a rule, a grant or the owner's approval.
     #[must_use]
-    pub fn proposing(self, proposal: Proposal) -> Self {
-        Self { proposal: Some(proposal), ..self }
+    pub fn proposing(self, proposal: impl Into<Option<Proposal>>) -> Self {
+        Self { proposal: proposal.into(), ..self }
     }
 
     /// Uses these without needing a grant. A `deny` or `ask` rule for one of them still holds.
@@ -122,10 +127,7 @@ pub enum ToolError {
     /// For the model: what was wrong, and what to do instead.
     #[error("{0}")]
     Failed(String),
-    #[error(
-        "this call was interrupted, and its outcome is unknown: it may have had all, some or none of its effect. \
-             It was not run again. Check before you repeat it"
-    )]
+    #[error("this call was interrupted, and its outcome is unknown. Check what it did before you repeat it")]
     Interrupted,
     /// Ends the Run.
     #[error("stopped: {0}")]

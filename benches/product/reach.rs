@@ -40,7 +40,7 @@ pub async fn run() {
 
         let reach = host.running().reach.clone();
         let tools = Toolbox::new(Vec::new(), Vec::new()).with_source(reach.clone());
-        let bot = sessions::get(&mut host.db().read().await.unwrap(), SessionId::BOT).await.unwrap().unwrap();
+        let bot = sessions::get(&mut host.db().read().await.unwrap(), SessionId::BOT).await.unwrap();
         let query = "send the invoice to a contact";
         let find_tool = async || assert!(tools.search(&bot, query).await.contains("office__send_invoice"));
         let find_skill = async || assert!(reach.skills.search(query).await.contains("send-invoice"));

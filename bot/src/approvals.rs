@@ -58,7 +58,7 @@ async fn apply(tx: &mut Tx, arguments: Arguments) -> ToolResult {
     };
     found
         .then(|| ToolOutput::text("done"))
-        .ok_or_else(|| ToolError::failed("no grant or open card of yours has that id"))
+        .ok_or_else(|| ToolError::failed("no grant or open card of yours has that id; `list` shows them"))
 }
 
 async fn list(tx: &mut Tx) -> ToolResult {

@@ -7,6 +7,7 @@ use nightjar_outbox::{
     NewMessage,
     cards::{self, Answer, CardKind, Choice, NewCard},
 };
+use nightjar_store::text::fits;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -32,9 +33,8 @@ impl Tool for AskUser {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
             name: "AskUser".into(),
-            description: "Ask the owner, with buttons. The answer comes later, as an input. Not for approvals: \
-                          the Host asks for those."
-                .into(),
+            description:
+                "Ask the owner, with buttons. The answer comes as an input. The Host asks for approvals itself.".into(),
             parameters: json!({
                 "type": "object",
                 "properties": {
@@ -50,7 +50,6 @@ impl Tool for AskUser {
     async fn plan(&self, call: Call) -> Result<Plan, ToolError> {
         let Arguments { question, choices, done } = call.parse()?;
         let choices = choices.unwrap_or_default();
-        let fits = |text: &str, limit| !text.trim().is_empty() && text.chars().count() <= limit;
         if !fits(&question, LONGEST_QUESTION)
             || choices.len() > MOST_CHOICES
             || !choices.iter().all(|choice| fits(choice, LONGEST_CHOICE) && !choice.contains('\n'))

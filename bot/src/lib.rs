@@ -2,7 +2,6 @@
 
 mod approvals;
 mod ask_user;
-mod carry_over;
 mod files;
 mod history_search;
 pub mod memory;
@@ -20,11 +19,11 @@ use nightjar_agent::{
 };
 use nightjar_model::{Model, ModelError, Models};
 use nightjar_outbox::Channels;
-use nightjar_store::{ChannelName, Clock, Conn, Db, Result, Route, Tx, inbox, sessions::Session};
+use nightjar_store::{ChannelName, Conn, Db, Result, Route, Tx, inbox, sessions::Session};
 
 pub use files::pdf;
-
 pub use owed::OUTAGE_NOTICE;
+use send_user::SendUser;
 
 const BOUNDS: Bounds =
     Bounds { model_calls: 25, repeats: 3, time: Duration::from_secs(30 * 60), budget: Budget::UNLIMITED };
@@ -45,7 +44,6 @@ pub const TYPING_WAIT: &str = "typing";
 /// What the Bot is made from.
 pub struct Parts {
     pub db: Db,
-    pub clock: Clock,
     pub models: Models,
     pub memory: memory::Memory,
     pub agent_settings: nightjar_agent::Settings,
@@ -68,19 +66,21 @@ pub struct Bot {
 
 impl Bot {
     pub fn new(parts: Parts) -> Self {
-        let (channels, workers, speech) = (parts.channels.clone(), parts.workers.clone(), parts.speech.clone());
-        let mut listed: Vec<Arc<dyn Tool>> =
-            vec![Arc::new(send_user::SendUser { channels, workers, speech }), Arc::new(ask_user::AskUser)];
-        listed.push(Arc::new(schedules::ScheduledTask { db: parts.db.clone(), channels: parts.channels.clone() }));
-        let mut on_demand: Vec<Arc<dyn Tool>> = vec![Arc::new(approvals::Approvals)];
-        listed.push(Arc::new(memory::MemoryTool(parts.memory.clone())));
-        on_demand.push(Arc::new(history_search::HistorySearch(parts.db.clone())));
-        on_demand.push(Arc::new(usage::Usage { db: parts.db.clone(), settings: parts.agent_settings.clone() }));
-        listed.extend(sessions::listed(&parts.workers));
-        on_demand.extend(sessions::on_demand(&parts.workers));
-        on_demand
-            .push(Arc::new(files::ReadAttachment { workers: parts.workers.clone(), program: parts.program.clone() }));
-        on_demand.extend(parts.more_tools.iter().cloned());
+        let Parts { db, channels, workers, speech, .. } = &parts;
+        let mut listed: Vec<Arc<dyn Tool>> = vec![
+            Arc::new(SendUser { channels: channels.clone(), workers: workers.clone(), speech: speech.clone() }),
+            Arc::new(ask_user::AskUser),
+            Arc::new(schedules::ScheduledTask { db: db.clone(), channels: channels.clone() }),
+            Arc::new(memory::MemoryTool(parts.memory.clone())),
+        ];
+        listed.extend(sessions::listed(workers));
+        let mut on_demand: Vec<Arc<dyn Tool>> = vec![
+            Arc::new(approvals::Approvals),
+            Arc::new(history_search::HistorySearch(db.clone())),
+            Arc::new(usage::Usage { db: db.clone(), settings: parts.agent_settings.clone() }),
+            Arc::new(files::ReadAttachment { workers: workers.clone(), program: parts.program.clone() }),
+        ];
+        on_demand.extend(sessions::on_demand(workers).into_iter().chain(parts.more_tools.clone()));
         let setup = Setup {
             instructions: include_str!("instructions.md").into(),
             tools: Arc::new(Toolbox::new(listed, on_demand).with_source(parts.reach.clone())),
@@ -118,15 +118,15 @@ impl Role for Bot {
 
     async fn carry_over(&self, conn: &mut Conn, _: &Session) -> Result<Vec<String>> {
         let workers = nightjar_workers::views::open_workers(conn).await?;
-        Ok(carry_over::all(conn).await?.into_iter().chain(workers).collect())
+        Ok(schedules::carry_over(conn).await?.into_iter().chain(workers).collect())
     }
 
     async fn show_working(&self, run: &Run) {
         let Some(channel) = self.parts.channels.get(run.route.channel).filter(|_| run.attended()) else { return };
-        self.parts.clock.sleep(TYPING_WAIT, TYPING_DELAY).await;
+        self.parts.db.clock().sleep(TYPING_WAIT, TYPING_DELAY).await;
         loop {
             channel.show_typing(&run.route).await;
-            self.parts.clock.sleep(TYPING_WAIT, TYPING_INTERVAL).await;
+            self.parts.db.clock().sleep(TYPING_WAIT, TYPING_INTERVAL).await;
         }
     }
 

@@ -21,31 +21,38 @@ pub(crate) async fn explain_delay(tx: &mut Tx, run: &Run, outage: &Outage) -> Re
     for route in [run.route.clone()].into_iter().chain(elsewhere) {
         let key = format!("model-down:{}:{route}", outage.since);
         let text = format!("{OUTAGE_NOTICE}: {}. Nothing is lost; I will answer once it works.", outage.error);
-        messages::queue(tx, NewMessage::notice(route, text).once(key).of_run(run.id)).await?;
+        messages::queue_once(tx, key, NewMessage::notice(route, text).of_run(run.id)).await?;
     }
     Ok(())
 }
 
 pub(crate) async fn explain_ending(tx: &mut Tx, run: &Run, outcome: &Outcome) -> Result<()> {
-    let notice = |text: String| NewMessage::notice(run.route.clone(), text).of_run(run.id);
-    let retry = |text| NewCard::notice(notice(text), "Retry", Answer::Retry(run.id));
+    let retry = |text| NewCard::notice(notice(run, text), "Retry", Answer::Retry(run.id));
     let owner_waits = run.attended() || matches!(run.origin, Origin::Worker | Origin::Card);
     let card = match outcome {
         Outcome::Done | Outcome::GaveWay | Outcome::Halted => return Ok(()),
         Outcome::Prose(_) if !owner_waits => return Ok(()),
-        Outcome::Prose(prose) if prose.is_empty() => retry("The model gave an empty answer.".into()),
-        Outcome::Prose(prose) => {
-            let notice = notice("The model wrote something, but did not send it.".into());
-            NewCard::notice(notice, "Show what it wrote", Answer::Show(prose.clone()))
-        }
+        Outcome::Prose(prose) if prose.is_empty() => unsent(run, prose, "The model gave an empty answer.".into()),
+        Outcome::Prose(prose) => unsent(run, prose, "The model wrote something, but did not send it.".into()),
         Outcome::Bound(bound) => {
-            return messages::queue(tx, notice(format!("I stopped the model's work, because {bound}.")))
-                .await
-                .map(drop);
+            let text = format!("I stopped the model's work, because {bound}.");
+            return messages::queue(tx, notice(run, text)).await.map(drop);
         }
         Outcome::Rejected(why) => retry(format!("The model's provider rejected the request ({why}).")),
         Outcome::Failed(why) => retry(why.clone()),
         Outcome::SetAside => retry("I crashed three times on the same input, so I have set it aside.".into()),
     };
     cards::raise(tx, card).await.map(drop)
+}
+
+/// Says `text` about a Run that ended in prose, and offers what can still be had of it.
+pub(crate) fn unsent(run: &Run, prose: &str, text: String) -> NewCard {
+    match prose {
+        "" => NewCard::notice(notice(run, text), "Retry", Answer::Retry(run.id)),
+        prose => NewCard::notice(notice(run, text), "Show what it wrote", Answer::Show(prose.into())),
+    }
+}
+
+fn notice(run: &Run, text: String) -> NewMessage {
+    NewMessage::notice(run.route.clone(), text).of_run(run.id)
 }

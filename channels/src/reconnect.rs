@@ -89,7 +89,7 @@ async fn store(link: &Link, reconnect: &Reconnect, channels: &Channels) -> Resul
     if *needs_login {
         let text = format!("I need a new login on {}: {detail}.", link.name);
         let notice = NewMessage::notice(channels.route_other_than(link.name), text);
-        messages::queue(&mut tx, notice.once(format!("login:{}:{}", link.name, link.credentials))).await?;
+        messages::queue_once(&mut tx, format!("login:{}:{}", link.name, link.credentials), notice).await?;
     }
     tx.commit().await
 }

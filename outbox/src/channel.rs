@@ -178,7 +178,7 @@ impl Channels {
     }
 
     pub fn get(&self, name: ChannelName) -> Option<Arc<dyn Channel>> {
-        self.all().remove(&name)
+        self.0.read().unwrap_or_else(PoisonError::into_inner).get(&name).cloned()
     }
 
     pub fn all(&self) -> BTreeMap<ChannelName, Arc<dyn Channel>> {

@@ -84,7 +84,7 @@ pub(crate) async fn pending_chats(conn: &mut Conn) -> Result<Vec<Chat>> {
 
 pub(crate) async fn next(conn: &mut Conn, chat: &Chat) -> Result<Option<Delivery>> {
     let query = sqlx::query_as(
-        "SELECT * FROM parts WHERE state IN ('queued', 'sending') AND channel = ? AND chat = ?
+        "SELECT * FROM parts WHERE state IN ('queued', 'sending') AND channel = +? AND chat = +?
          ORDER BY message_id, position LIMIT 1",
     );
     Ok(query.bind(chat.channel).bind(&chat.chat).fetch_optional(conn).await?)
@@ -196,12 +196,12 @@ pub(crate) struct ShownCard {
 pub(crate) async fn newest_if_open_card(conn: &mut Conn, route: &Route, order: i64) -> Result<Option<ShownCard>> {
     let query = sqlx::query_as(
         "SELECT m.card_id, d.platform_order, d.shown_at
-         FROM (SELECT * FROM parts WHERE channel = ?1 AND chat = ?2 AND platform_order < ?4
+         FROM (SELECT * FROM parts WHERE channel = +?1 AND chat = +?2 AND platform_order < ?4
                ORDER BY platform_order DESC LIMIT 1) d
          JOIN messages m ON m.id = d.message_id JOIN cards ON cards.id = m.card_id
-         WHERE d.is_last AND d.thread IS ?3 AND cards.state = 'open' AND NOT EXISTS (
+         WHERE d.is_last AND d.thread IS +?3 AND cards.state = 'open' AND NOT EXISTS (
              SELECT 1 FROM deliveries WHERE state != 'delivered' AND state IN ('sending', 'unknown')
-             AND channel = ?1 AND chat = ?2 AND (message_id > d.message_id OR state = 'sending'))",
+             AND channel = +?1 AND chat = +?2 AND (message_id > d.message_id OR state = 'sending'))",
     );
     Ok(query.bind(route.channel).bind(&route.chat).bind(&route.thread).bind(order).fetch_optional(conn).await?)
 }

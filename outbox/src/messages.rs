@@ -23,7 +23,7 @@ pub enum MessageKind {
 #[derive(Clone, Debug)]
 pub struct NewMessage {
     pub kind: MessageKind,
-    /// A second message with the same key is dropped.
+    /// No two messages have the same.
     pub key: Option<String>,
     /// Lets the sender tell a repeat of `key` from a clash.
     pub fingerprint: Option<String>,
@@ -54,11 +54,6 @@ impl NewMessage {
     }
 
     #[must_use]
-    pub fn once(self, key: String) -> Self {
-        Self { key: Some(key), ..self }
-    }
-
-    #[must_use]
     pub fn of_run(self, run: RunId) -> Self {
         Self { run: Some(run), ..self }
     }
@@ -77,11 +72,10 @@ pub struct Message {
     pub created_at: Timestamp,
 }
 
-/// Returns `None` for a key that has been used before.
-pub async fn queue(tx: &mut Tx, message: NewMessage) -> Result<Option<MessageId>> {
+pub async fn queue(tx: &mut Tx, message: NewMessage) -> Result<MessageId> {
     let inserted = sqlx::query(
         "INSERT INTO messages (kind, key, fingerprint, run_id, route, text, attachments, card_id, created_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO NOTHING",
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )
     .bind(message.kind)
     .bind(message.key)
@@ -94,12 +88,21 @@ pub async fn queue(tx: &mut Tx, message: NewMessage) -> Result<Option<MessageId>
     .bind(tx.now())
     .execute(tx.conn())
     .await?;
-    if inserted.rows_affected() == 0 {
-        return Ok(None);
-    }
     let id = MessageId(inserted.last_insert_rowid());
     deliveries::queue(tx, id, &message.route, 0, None).await?;
-    Ok(Some(id))
+    Ok(id)
+}
+
+/// Does nothing if `key` has been used before.
+pub async fn queue_once(tx: &mut Tx, key: String, message: NewMessage) -> Result<()> {
+    if !is_used(tx, &key).await? {
+        queue(tx, NewMessage { key: Some(key), ..message }).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn is_used(conn: &mut Conn, key: &str) -> Result<bool> {
+    Ok(sqlx::query("SELECT 1 FROM messages WHERE key = ?").bind(key).fetch_optional(conn).await?.is_some())
 }
 
 pub async fn get(conn: &mut Conn, id: MessageId) -> Result<Message> {

@@ -28,9 +28,9 @@ pub(crate) async fn failed(tx: &mut Tx, delivery: &Delivery, message: &Message, 
     let (channel, why) = (delivery.route.channel, delivery.trouble.as_deref().unwrap_or_default());
     // Without the content: the other channel may be read in other company.
     let text = format!("A message could not be delivered on {channel} ({why}).");
-    let notice = NewMessage::new(MessageKind::DeliveryNotice, channels.route_other_than(channel), text)
-        .once(format!("failed:{}", message.id));
-    if cards::raise(tx, NewCard::notice(notice, "Send here", Answer::SendHere(message.id))).await?.is_some() {
+    let notice = NewMessage::new(MessageKind::DeliveryNotice, channels.route_other_than(channel), text);
+    let card = NewCard::notice(notice, "Send here", Answer::SendHere(message.id));
+    if cards::raise_once(tx, format!("failed:{}", message.id), card).await?.is_some() {
         tell_bot(tx, message, &format!("could not be delivered on {channel}. The owner has been told.")).await?;
     }
     Ok(())

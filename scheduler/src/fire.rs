@@ -90,7 +90,7 @@ pub fn sender_of(key: &str) -> Option<ScheduleId> {
 async fn send(tx: &mut Tx, schedule: &Schedule, firing: Firing, text: &str, late: Option<String>) -> Result<()> {
     let text = late.map_or_else(|| text.to_owned(), |late| format!("{text}\n\n({late})"));
     let message = NewMessage::new(MessageKind::Speech, schedule.spec.route.clone(), text.clone());
-    messages::queue(tx, message.once(format!("schedule:{}:{}", schedule.id, firing.id))).await?;
+    messages::queue_once(tx, format!("schedule:{}:{}", schedule.id, firing.id), message).await?;
     // One note stands for all that the Bot has not read, or a frequent reminder would flood its context.
     let before = firings::history(tx, schedule.id, 2).await?.into_iter().nth(1).and_then(|firing| firing.input_id);
     let again = match before {

@@ -3,7 +3,10 @@
 use std::fmt;
 
 use chrono_tz::Tz;
-use nightjar_store::{ChannelName, Conn, Result, Route, Timestamp, Tx, id_type, json_column, text::shorten};
+use nightjar_store::{
+    ChannelName, Conn, Result, Route, Timestamp, Tx, id_type, json_column,
+    text::{fits, shorten},
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -89,7 +92,6 @@ impl Spec {
     }
 
     pub fn validate(&self) -> Result<(), ScheduleError> {
-        let fits = |text: &str, limit| !text.trim().is_empty() && text.chars().count() <= limit;
         if !fits(&self.name, LONGEST_NAME) || self.name.contains(char::is_control) {
             return Err(refused(format!("a name is one line of at most {LONGEST_NAME} characters")));
         }

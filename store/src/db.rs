@@ -15,6 +15,7 @@ use tokio::sync::watch;
 
 use crate::{Blobs, Clock, Error, Home, Result, Timestamp, snapshot};
 
+/// A query on a reply's path writes `= +?`. With a bare `?`, SQLite may plan for the value, and so compile it each time.
 pub type Conn = sqlx::SqliteConnection;
 
 /// Something to look at again after a commit. A topic carries no data, so a restart cannot miss any.

@@ -103,6 +103,11 @@ impl NewInput {
         Self { session, origin, origin_id: None, source_key: None, route: None, wakes: true, body }
     }
 
+    /// Wakes a Session to carry on the work of an earlier Run, on that Run's route.
+    pub fn continuing(session: SessionId, run: RunId, route: Route, body: Body) -> Self {
+        Self { route: Some(route), ..Self::waking(session, Origin::Host, Body { continues: Some(run), ..body }) }
+    }
+
     /// Something that a Session should know, but need not wake for.
     pub fn note(session: SessionId, body: Body) -> Self {
         Self { wakes: false, ..Self::waking(session, Origin::Host, body) }
@@ -152,8 +157,14 @@ pub async fn spend_key(tx: &mut Tx, source_key: String) -> Result<bool> {
 
 /// The inputs that no Run has taken and that are not held, oldest first.
 pub async fn waiting(conn: &mut Conn, session: SessionId) -> Result<Vec<Input>> {
-    let sql = "SELECT * FROM waiting_inputs WHERE session_id = ? ORDER BY id";
+    let sql = "SELECT * FROM waiting_inputs WHERE session_id = +? ORDER BY id";
     Ok(sqlx::query_as(sql).bind(session).fetch_all(conn).await?)
+}
+
+/// Whether a Session has an input to wake for.
+pub async fn would_wake(conn: &mut Conn, session: SessionId) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM waiting_inputs WHERE session_id = +? AND wakes)";
+    Ok(sqlx::query_scalar(sql).bind(session).fetch_one(conn).await?)
 }
 
 /// The Sessions that have an input to wake for.

@@ -29,7 +29,7 @@ pub async fn rename(tx: &mut Tx, id: SessionId, title: &str) -> Result<()> {
     Ok(())
 }
 
-/// Removes all that a Session has read and said. Its row stays, because the audit refers to it.
+/// Removes its inbox and transcript. Its row stays, because the audit refers to it.
 pub async fn erase(tx: &mut Tx, id: SessionId) -> Result<()> {
     for sql in ["DELETE FROM entries WHERE session_id = ?", "DELETE FROM inputs WHERE session_id = ?"] {
         sqlx::query(sql).bind(id).execute(tx.conn()).await?;
@@ -37,6 +37,6 @@ pub async fn erase(tx: &mut Tx, id: SessionId) -> Result<()> {
     Ok(())
 }
 
-pub async fn get(conn: &mut Conn, id: SessionId) -> Result<Option<Session>> {
-    Ok(sqlx::query_as("SELECT * FROM sessions WHERE id = ?").bind(id).fetch_optional(conn).await?)
+pub async fn get(conn: &mut Conn, id: SessionId) -> Result<Session> {
+    Ok(sqlx::query_as("SELECT * FROM sessions WHERE id = ?").bind(id).fetch_one(conn).await?)
 }

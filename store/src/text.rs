@@ -53,3 +53,8 @@ pub fn frame(label: &str, text: &str) -> String {
     let label = shorten(&label.replace(|c: char| c.is_control() || "<>".contains(c), " "), 120);
     format!("<{tag} {label}>\n{text}\n</{tag}>")
 }
+
+/// Whether `text` has more than spaces, and at most `limit` characters.
+pub fn fits(text: &str, limit: usize) -> bool {
+    !text.trim().is_empty() && text.chars().nth(limit).is_none()
+}

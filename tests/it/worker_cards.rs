@@ -162,4 +162,6 @@ async fn the_bot_needs_a_card_to_message_or_delete_a_session_that_is_not_its_wor
     press(&host, &host.telegram.showing("delete your Session 2").await, "Approve once").await;
     assert_eq!(host.get("workers").await, json!([]));
     assert_eq!(host.count("SELECT count(*) FROM entries WHERE session_id = 2").await, 0);
+    assert_eq!(host.count("SELECT count(*) FROM contexts WHERE session_id = 2").await, 0);
+    assert_eq!(host.count("SELECT count(*) FROM runs WHERE session_id = 2 AND outcome ->> 'prose' != ''").await, 0);
 }

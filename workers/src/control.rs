@@ -140,7 +140,7 @@ impl Workers {
         let mut worker = at_rest(&mut tx, id).await?;
         let is_last = is_last && worker::successor(&mut tx, id).await?.is_none();
         release(&mut tx, &worker).await?;
-        sessions::erase(&mut tx, id).await?;
+        nightjar_agent::erase(&mut tx, id).await?;
         report::erase(&mut tx, id).await?;
         (worker.state, worker.brief, worker.instructions) = (State::Deleted, String::new(), None);
         worker.save(&mut tx).await?;

@@ -4,12 +4,12 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 use nightjar_model::Settings;
-use nightjar_store::{Result, SessionId, Timestamp, sessions};
+use nightjar_store::{Result, SessionId, Timestamp};
 
 use super::Policy;
 use crate::{
-    Agent, Role,
     context::{Context, LastCall},
+    resident::Resident,
     spend,
 };
 
@@ -39,42 +39,43 @@ impl Context {
     }
 }
 
-impl Agent {
-    pub(crate) async fn compact_when_due(&self, bot: &dyn Role) {
+impl Resident {
+    pub async fn compact_when_due(&self) {
         let mut after_runs = self.compaction.subscribe();
-        let mut next = self.due_at_start(bot).await;
+        let mut next = self.due_at_start().await;
         loop {
             let due = next.inspect_err(|error| tracing::error!(%error, "compaction")).unwrap_or_default();
             let timer = async {
                 let Some(due) = due else { return std::future::pending().await };
-                self.db.clock().sleep_until(COMPACTION_WAIT, due.at).await;
+                self.agent.db.clock().sleep_until(COMPACTION_WAIT, due.at).await;
                 due.last_call
             };
             next = tokio::select! {
                 biased;
                 _ = after_runs.changed() => Ok(*after_runs.borrow_and_update()),
                 // A panic here must not take the Run loop with it.
-                last_call = timer => AssertUnwindSafe(self.compact(bot, last_call)).catch_unwind().await.unwrap_or(Ok(None)),
+                last_call = timer => AssertUnwindSafe(self.compact(last_call)).catch_unwind().await.unwrap_or(Ok(None)),
             };
         }
     }
 
-    async fn due_at_start(&self, bot: &dyn Role) -> Result<Option<Due>> {
-        let mut conn = self.db.read().await?;
-        let model = sessions::get(&mut conn, SessionId::BOT).await?.and_then(|session| bot.model(&session).ok());
+    async fn due_at_start(&self) -> Result<Option<Due>> {
+        let mut conn = self.agent.db.read().await?;
+        let model = self.role.model(&self.session).ok();
         let Some((soon, ended)) = model.and_then(|model| Policy::of(model.settings()).idle_span()) else {
             return Ok(None);
         };
-        let last =
-            spend::last_reply_at(&mut conn, SessionId::BOT).await?.filter(|at| *at + ended > self.db.clock().now());
+        let last = spend::last_reply_at(&mut conn, SessionId::BOT)
+            .await?
+            .filter(|at| *at + ended > self.agent.db.clock().now());
         Ok(last.map(|started_at| Due { at: started_at + soon, last_call: LastCall { started_at, density: 1.0 } }))
     }
 
     /// Writes a summary if one is still due, and says when to look again.
-    async fn compact(&self, bot: &dyn Role, last_call: LastCall) -> Result<Option<Due>> {
-        let (mut context, mut conn, now) = (Context::default(), self.db.read().await?, self.db.clock().now());
-        let model = sessions::get(&mut conn, SessionId::BOT).await?.and_then(|session| bot.model(&session).ok());
-        let Some(model) = model else { return Ok(None) };
+    async fn compact(&self, last_call: LastCall) -> Result<Option<Due>> {
+        let (mut context, mut conn, now) =
+            (Context::default(), self.agent.db.read().await?, self.agent.db.clock().now());
+        let Ok(model) = self.role.model(&self.session) else { return Ok(None) };
         context.catch_up(&mut conn, SessionId::BOT).await?;
         context.last_call = last_call;
         let due = context.compaction_due(model.settings(), now);
@@ -82,13 +83,13 @@ impl Agent {
             return Ok(due);
         }
         // It serves the owner's replies and makes them cheaper, so only the cap on everything stops it.
-        if self.cap_reached(&mut conn, true).await?.is_some() {
+        if self.agent.cap_reached(&mut conn, true).await?.is_some() {
             return Ok(None);
         }
         drop(conn);
-        let attempt = context.summarise(&self.db, &model, &Policy::of(model.settings())).await;
-        let mut tx = self.db.write().await?;
-        context.conclude(&mut tx, attempt, bot, None).await?;
+        let attempt = context.summarise(&self.agent.db, &model, &Policy::of(model.settings())).await;
+        let mut tx = self.agent.db.write().await?;
+        context.conclude(&mut tx, attempt, &*self.role, None).await?;
         tx.commit().await?;
         // After a failure, the next Run says when to try again. An idle Bot does not keep asking.
         Ok(None)

@@ -146,8 +146,8 @@ impl Context {
                  model in config.toml, or have me try again after your next message."
             );
             let notice = NewMessage::notice(role.default_route(tx).await?, text);
-            trouble.card =
-                cards::raise(tx, NewCard::notice(notice, "Try again", Answer::Text("Try again".into()))).await?;
+            let card = NewCard::notice(notice, "Try again", Answer::Text("Try again".into()));
+            trouble.card = Some(cards::raise(tx, card).await?);
         }
         self.head.trouble = Some(trouble);
         self.save(tx).await

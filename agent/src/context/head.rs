@@ -49,6 +49,11 @@ impl Head {
     }
 }
 
+pub(crate) async fn erase(tx: &mut Tx, session: SessionId) -> Result<()> {
+    sqlx::query("DELETE FROM contexts WHERE session_id = ?").bind(session).execute(tx.conn()).await?;
+    Ok(())
+}
+
 /// Call after changing what was stored. Every Session then reads its context afresh before its next model call.
 pub async fn history_changed(tx: &mut Tx) -> Result<()> {
     let last = sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM entries").fetch_one(tx.conn()).await?;

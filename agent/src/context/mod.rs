@@ -10,7 +10,7 @@ use nightjar_store::{
 };
 
 pub use head::history_changed;
-pub(crate) use head::{Head, Prefix};
+pub(crate) use head::{Head, Prefix, erase};
 pub(crate) use size::{reply_tokens, text_tokens};
 
 use crate::spend::Charge;

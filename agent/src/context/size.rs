@@ -76,8 +76,8 @@ impl Context {
         let is_reply = |at: usize| matches!(self.records[at].entry, Entry::Reply(_));
         let places = self.places(model);
         let turns = || places.iter().filter(|(at, _)| is_input(*at) && !is_input(at - 1));
-        let steps =
-            || places.iter().filter(|(at, _)| is_reply(*at) && *at > turns().next_back().map_or(0, |last| last.0));
+        let last_turn = turns().next_back().map_or(0, |(at, _)| *at);
+        let steps = || places.iter().filter(|(at, _)| is_reply(*at) && *at > last_turn);
         let fits = |(_, tail): &&(usize, u32)| *tail <= keep;
         let whole_turns = turns().find(fits).or(turns().next_back().filter(|(_, tail)| *tail <= 2 * keep));
         // A turn that is too long by itself, as a worker's is, is cut between two of its steps.

@@ -19,12 +19,21 @@ use crate::{Call, Plan, ToolOutput};
 const LONGEST_INLINE: usize = 1000;
 const LONGEST_LINE: usize = 200;
 
-/// Plans the raising of a card. `replaces` is the card that the caller says this is a new version of.
+/// The open card that a call is a new version of.
+#[derive(Clone, Copy)]
+pub(crate) enum Replaces {
+    /// Whichever looks like an earlier draft.
+    Unsaid,
+    Nothing,
+    Card(CardId),
+}
+
+/// Plans the raising of a card.
 pub(crate) async fn ask(
     db: &Db,
     call: Call,
     proposal: Proposal,
-    replaces: Option<CardId>,
+    replaces: Replaces,
     lifetime: Duration,
 ) -> Result<Plan> {
     let card = write_card(db, &call, &proposal, lifetime).await?;
@@ -49,13 +58,7 @@ pub(crate) async fn write_card(db: &Db, call: &Call, proposal: &Proposal, lifeti
     })
 }
 
-async fn raise(
-    tx: &mut Tx,
-    call: &Call,
-    proposal: &Proposal,
-    card: NewCard,
-    replaces: Option<CardId>,
-) -> Result<ToolOutput> {
+async fn raise(tx: &mut Tx, call: &Call, proposal: &Proposal, card: NewCard, replaces: Replaces) -> Result<ToolOutput> {
     let mut replaced = None;
     for open in cards::open(tx, Some(call.session.id)).await? {
         let Some(earlier) = audit::of_card(tx, open.id).await? else { continue };
@@ -66,14 +69,19 @@ async fn raise(
         // "Make it shorter": the owner has spoken since, and the same draft goes to the same place.
         let is_draft = proposal.destination.is_some() && proposal.fields.iter().any(|field| field.editable);
         let revises = is_draft && same_tool && earlier.proposal.destination == proposal.destination;
-        if replaces.map_or(revises && call.run.attended() && earlier.run_id != call.run.id, |id| id == open.id) {
+        let is_replaced = match replaces {
+            Replaces::Unsaid => revises && call.run.attended() && earlier.run_id != call.run.id,
+            Replaces::Nothing => false,
+            Replaces::Card(id) => id == open.id,
+        };
+        if is_replaced {
             replaced = Some(open.id);
         }
     }
     if let Some(earlier) = replaced {
         cards::withdraw(tx, earlier, CardState::Replaced).await?;
     }
-    let card = cards::raise(tx, card).await?.unwrap_or_default();
+    let card = cards::raise(tx, card).await?;
     audit::record(tx, call, proposal, Decider::Card(card)).await?;
     Ok(waiting(card, replaced))
 }

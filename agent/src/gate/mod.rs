@@ -8,7 +8,7 @@ mod rules;
 
 use nightjar_store::{Db, Result};
 
-pub(crate) use card::{ask, write_card};
+pub(crate) use card::{Replaces, ask, write_card};
 pub use proposal::{Field, Permission, Proposal};
 pub use rules::Settings;
 

@@ -126,16 +126,16 @@ impl Runner<'_> {
             "Today's cap of {now} is reached. {paused}. You can raise it for today to {next}, or for good under \
              [limits] in config.toml."
         );
-        let notice = |text: String, key| NewMessage::notice(self.run.route.clone(), text).once(key);
+        let notice = |text: &str| NewMessage::notice(self.run.route.clone(), text);
         let key = format!("cap:{cap:?}:{}:{now}", day.0);
-        let card = NewCard::notice(notice(text, key.clone()), "Raise it", Answer::Text("Raise it".into()));
-        if let Some(card) = cards::raise(tx, NewCard { expires_at: Some(day_end), ..card }).await? {
+        let card = NewCard::notice(notice(&text), "Raise it", Answer::Text("Raise it".into()));
+        if let Some(card) = cards::raise_once(tx, key.clone(), NewCard { expires_at: Some(day_end), ..card }).await? {
             let query = sqlx::query("INSERT INTO cap_cards VALUES (?, ?, ?)").bind(card).bind(cap).bind(day);
             query.execute(tx.conn()).await?;
         } else if self.run.answers_owner() {
             // The card may be in another chat, or long out of sight.
             let text = "Nothing is lost: I will answer once today's cap is raised, or after midnight.";
-            messages::queue(tx, notice(text.into(), format!("{key}:{}", self.run.route))).await?;
+            messages::queue_once(tx, format!("{key}:{}", self.run.route), notice(text)).await?;
         }
         Ok(())
     }

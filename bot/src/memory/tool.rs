@@ -79,7 +79,7 @@ impl Tool for MemoryTool {
             let id = memory.edit(&file, author, |now| arguments.apply(now)).await?;
             Ok(ToolOutput::text(json!({ "id": id }).to_string()))
         });
-        Ok(proposal.into_iter().fold(plan, Plan::proposing))
+        Ok(plan.proposing(proposal))
     }
 }
 

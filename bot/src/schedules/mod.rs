@@ -8,16 +8,16 @@ use nightjar_agent::{
     gate::grants::{self, Holder},
     spend::{self, Of, Spent},
 };
-use nightjar_outbox::{
-    NewMessage,
-    cards::{self, Answer, NewCard},
-};
+use nightjar_outbox::cards;
 use nightjar_scheduler::{Ending, Firing, ScheduleError, ScheduleId, State, firings, schedules};
-use nightjar_store::{Conn, Result, Tx, inbox::Origin};
+use nightjar_store::{Conn, Result, Tx, inbox::Origin, text::frame};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::owed;
 pub(crate) use tool::ScheduledTask;
+
+const MOST_CARRIED_OVER: u32 = 30;
 
 /// A firing as its schedule's history shows it.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -68,13 +68,16 @@ pub(crate) async fn run_ended(tx: &mut Tx, run: &Run, outcome: &Outcome) -> Resu
         // It has no next time, and no other notice covers this ending.
         Outcome::Prose(prose) if !run.attended() => {
             let text = format!("{schedule} was due, but the model sent nothing.");
-            let notice = NewMessage::notice(run.route.clone(), text).of_run(run.id);
-            let card = match prose.as_str() {
-                "" => NewCard::notice(notice, "Retry", Answer::Retry(run.id)),
-                prose => NewCard::notice(notice, "Show what it wrote", Answer::Show(prose.into())),
-            };
-            cards::raise(tx, card).await.map(drop)
+            cards::raise(tx, owed::unsent(run, prose, text)).await.map(drop)
         }
         _ => Ok(()),
     }
+}
+
+/// What the Bot is told again after each compaction, so that no summary can forget it.
+pub(crate) async fn carry_over(conn: &mut Conn) -> Result<Option<String>> {
+    let shown = schedules::summaries(conn, Some(MOST_CARRIED_OVER)).await?;
+    let lines: Vec<_> = shown.iter().map(|s| format!("{}: {} ({}; {})", s.id, s.name, s.when, s.state)).collect();
+    let heading = format!("You have {} schedules. By id, the soonest first:", schedules::count(conn).await?);
+    Ok((!lines.is_empty()).then(|| format!("{heading}\n{}", frame("schedules", &lines.join("\n")))))
 }

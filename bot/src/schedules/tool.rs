@@ -132,7 +132,7 @@ impl Tool for ScheduledTask {
         let plan = Plan::write(move |tx| {
             Box::pin(async move { Ok(ToolOutput::text(apply(tx, &request).await.map_err(for_model)?.to_string())) })
         });
-        Ok(proposal.into_iter().fold(plan, Plan::proposing))
+        Ok(plan.proposing(proposal))
     }
 }
 

@@ -30,7 +30,7 @@ pub struct SignIn {
 
 /// `state` is the value by which the reply will be known.
 pub async fn raise(tx: &mut Tx, card: NewCard, server: &str, state: &str, pending: &str) -> Result<CardId> {
-    let id = super::raise(tx, card).await?.unwrap_or_default();
+    let id = super::raise(tx, card).await?;
     let sql = "INSERT INTO sign_ins (card_id, server, state, pending) VALUES (?, ?, ?, ?)";
     sqlx::query(sql).bind(id).bind(server).bind(state).bind(pending).execute(tx.conn()).await?;
     Ok(id)

@@ -143,10 +143,9 @@ pub struct Card {
     pub outcome: Option<String>,
 }
 
-/// Returns `None` if its message's key has been used before.
-pub async fn raise(tx: &mut Tx, card: NewCard) -> Result<Option<CardId>> {
+pub async fn raise(tx: &mut Tx, card: NewCard) -> Result<CardId> {
     let route = card.message.route.clone();
-    let Some(message) = messages::queue(tx, card.message).await? else { return Ok(None) };
+    let message = messages::queue(tx, card.message).await?;
     let id: CardId = sqlx::query_scalar("SELECT coalesce(max(id), 0) + 1 FROM cards").fetch_one(tx.conn()).await?;
     sqlx::query(
         "INSERT INTO cards (id, kind, code, message_id, route, choices, session_id, edits, expires_at, state)
@@ -165,7 +164,16 @@ pub async fn raise(tx: &mut Tx, card: NewCard) -> Result<Option<CardId>> {
     .await?;
     messages::show_card(tx, message, id).await?;
     tx.announce(CHANGED);
-    Ok(Some(id))
+    Ok(id)
+}
+
+/// Returns `None` if `key` has been used before.
+pub async fn raise_once(tx: &mut Tx, key: String, mut card: NewCard) -> Result<Option<CardId>> {
+    if messages::is_used(tx, &key).await? {
+        return Ok(None);
+    }
+    card.message.key = Some(key);
+    raise(tx, card).await.map(Some)
 }
 
 pub async fn get(conn: &mut Conn, id: CardId) -> Result<Option<Card>> {

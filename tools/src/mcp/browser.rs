@@ -170,7 +170,7 @@ async fn hand_off(server: Arc<Server>, call: Call) -> ToolResult {
 
     let mut tx = db.write().await?;
     ensure_no_card(&mut tx, name).await?;
-    let card = cards::raise(&mut tx, card).await?.unwrap_or_default();
+    let card = cards::raise(&mut tx, card).await?;
     let note = sqlx::query("INSERT OR REPLACE INTO hand_offs (server, card_id) VALUES (?, ?)").bind(name.as_str());
     note.bind(card).execute(tx.conn()).await.map_err(nightjar_store::Error::from)?;
     tx.commit().await?;

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use nightjar_agent::gate;
 use nightjar_scheduler::{Check, Checker};
-use nightjar_store::{Clock, Home};
+use nightjar_store::{Clock, Home, Live};
 use nightjar_tools::{sandbox::Policy, web::Web};
 use sha2::{Digest, Sha256};
 use url::Url;
@@ -18,11 +19,15 @@ pub(crate) struct Checks {
     pub home: Home,
     pub clock: Clock,
     pub web: Web,
+    pub rules: Live<gate::Settings>,
 }
 
 #[async_trait]
 impl Checker for Checks {
     async fn check(&self, check: &Check) -> Result<String, String> {
+        if let Some(rule) = self.rules.get().denying(&nightjar_bot::schedules::needed_by(check)) {
+            return Err(format!("refused by {rule}"));
+        }
         match check {
             Check::Url(url) => self.fetch(url).await,
             Check::Command(command) => self.run(command).await,

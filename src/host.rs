@@ -108,7 +108,12 @@ impl Host {
         tasks.spawn(nightjar_store::history::keep_up(db.clone(), stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
         tasks.spawn(crate::housekeeping::run(workers.clone(), storage, stop.clone()));
-        let checks = crate::checks::Checks { home: home.clone(), clock: db.clock().clone(), web: reach.web.clone() };
+        let checks = crate::checks::Checks {
+            home: home.clone(),
+            clock: db.clock().clone(),
+            web: reach.web.clone(),
+            rules: settings.approvals.clone(),
+        };
         tasks.spawn(scheduler.run(Arc::new(checks), stop.clone()));
         let door = Arc::new(Door::new(&config.server, access.url.clone(), access.token.clone()));
         let web = nightjar_web::App {

@@ -91,7 +91,7 @@ impl Parts {
         self.storage.set(config.storage.clone());
         self.default_channel.set(config.default_channel);
         self.limits.set(config.limits);
-        self.db.announce(spend::LIMITS_CHANGED);
+        self.db.announce(nightjar_store::RECONFIGURED);
 
         let Reach { web, skills, mcp, .. } = &*self.reach;
         web.settings.set(config.web.clone());

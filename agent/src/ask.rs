@@ -4,7 +4,7 @@ use std::{mem, time::Duration};
 
 use nightjar_model::ModelError;
 use nightjar_store::{
-    Backoff, Result, inbox,
+    Backoff, RECONFIGURED, Result, inbox,
     transcript::{Entry, Reply},
 };
 use sha2::{Digest, Sha256};
@@ -78,11 +78,11 @@ impl Runner<'_> {
         self.commit(tx).await
     }
 
-    /// Waits until the model is worth asking again: after a backoff, or sooner if the owner writes.
+    /// Waits until the model is worth asking again: after a backoff, or sooner if the owner writes or changes settings.
     pub async fn wait_out(&mut self, outage: Outage, failures: u32) -> Result<()> {
         tracing::warn!(session = %self.session.id, error = %outage.error, "model");
         let db = &self.agent.db;
-        let mut arrivals = db.watch(inbox::CHANGED);
+        let [mut arrivals, mut settings] = [inbox::CHANGED, RECONFIGURED].map(|topic| db.watch(topic));
         let waiting = inbox::waiting(&mut *db.read().await?, self.session.id).await?;
         let newest = waiting.last().map(|input| input.id).unwrap_or_default();
         let now = db.clock().now();
@@ -103,6 +103,7 @@ impl Runner<'_> {
         };
         tokio::select! {
             () = db.clock().sleep_until(RETRY_WAIT, latest.max(earliest)) => {}
+            () = settings.changed() => {}
             written = owner_writes => {
                 written?;
                 db.clock().sleep_until(RETRY_WAIT, earliest).await;

@@ -1,6 +1,7 @@
 //! The reply that is owed: when the Bot cannot give it, the Host says why.
 
 use nightjar_agent::{Outage, Outcome, Run};
+use nightjar_model::{Cause, ModelError};
 use nightjar_outbox::{
     NewMessage,
     cards::{self, Answer, NewCard},
@@ -18,9 +19,15 @@ pub const OUTAGE_NOTICE: &str = "I can't use the model";
 pub(crate) async fn explain_delay(tx: &mut Tx, run: &Run, outage: &Outage) -> Result<()> {
     let waiting = inbox::waiting(tx, run.session_id).await?;
     let elsewhere = waiting.into_iter().filter(|input| input.origin == Origin::Owner).filter_map(|input| input.route);
+    let remedy = match outage.error {
+        ModelError::Down { cause: Cause::BadKey, .. } => {
+            " Give a new key on the Connections page, or with `nightjar init`."
+        }
+        _ => "",
+    };
     for route in [run.route.clone()].into_iter().chain(elsewhere) {
         let key = format!("model-down:{}:{route}", outage.since);
-        let text = format!("{OUTAGE_NOTICE}: {}. Nothing is lost; I will answer once it works.", outage.error);
+        let text = format!("{OUTAGE_NOTICE}: {}.{remedy} Nothing is lost; I will answer once it works.", outage.error);
         messages::queue_once(tx, key, NewMessage::notice(route, text).of_run(run.id)).await?;
     }
     Ok(())

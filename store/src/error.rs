@@ -15,7 +15,7 @@ pub enum Error {
     OtherSchema,
     #[error("the database could not be upgraded: {0}")]
     Migration(sqlx::migrate::MigrateError),
-    #[error("another Nightjar is already running on {0}")]
+    #[error("another Nightjar is already running on {0}. Stop it first")]
     HomeInUse(PathBuf),
     #[error("{path}: {cause}")]
     File { path: PathBuf, cause: io::Error },

@@ -13,6 +13,8 @@ use crate::{
 
 /// An input has arrived.
 pub const CHANGED: Topic = Topic("inbox");
+/// The same for a worker only, so that the Bot's replies do not wait on a look at the workers.
+pub const FOR_WORKER: Topic = Topic("workers' inboxes");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -145,6 +147,9 @@ pub async fn push(tx: &mut Tx, input: NewInput) -> Result<Option<InputId>> {
     .execute(tx.conn())
     .await?;
     tx.announce(CHANGED);
+    if input.session != SessionId::BOT {
+        tx.announce(FOR_WORKER);
+    }
     Ok((inserted.rows_affected() == 1).then(|| InputId(inserted.last_insert_rowid())))
 }
 

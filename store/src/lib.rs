@@ -28,7 +28,7 @@ pub use db::{Conn, Db, Topic, Tx, Watch, schema};
 pub use error::{Error, Result};
 pub use home::{Home, HomeLock};
 pub use ids::{EntryId, InputId, RunId, SessionId};
-pub use live::Live;
+pub use live::{Live, RECONFIGURED};
 pub use route::{ChannelName, Route};
 pub use secret::Secret;
 pub use time::{Backoff, Timestamp};

@@ -1,5 +1,10 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
+use crate::Topic;
+
+/// New settings are in force, so what was waiting on the old ones may go on.
+pub const RECONFIGURED: Topic = Topic("settings");
+
 /// Settings that a reload may replace. Every clone sees the change.
 #[derive(Debug, Default)]
 pub struct Live<T>(Arc<RwLock<Arc<T>>>);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use nightjar_agent::{
     Call, Plan, Tool, ToolError, ToolOutput,
-    gate::{Permission, Proposal},
+    gate::{Kind, Permission, Proposal},
 };
 use nightjar_model::ToolSpec;
 use serde_json::{Value, json};
@@ -59,11 +59,15 @@ impl Recorder {
         tool(name, move |call| Ok(recorder.plan(call.arguments)))
     }
 
-    /// A tool that needs the permission `NAME:` followed by its `to` argument.
     pub fn gated_tool(&self, name: &'static str) -> Arc<dyn Tool> {
+        self.tool_needing(Kind::Network, name)
+    }
+
+    /// The subject of the permission is its `to` argument.
+    pub fn tool_needing(&self, kind: Kind, name: &'static str) -> Arc<dyn Tool> {
         let recorder = self.clone();
         tool(name, move |call| {
-            let permission = Permission::new(name, call.arguments["to"].as_str().unwrap_or_default());
+            let permission = Permission::new(kind, call.arguments["to"].as_str().unwrap_or_default());
             let proposal = Proposal::of_call(name, &call.arguments).needing(permission);
             Ok(recorder.plan(call.arguments).proposing(proposal))
         })

@@ -29,10 +29,6 @@ pub async fn propose(host: &TestHost, arguments: Value) -> Shown {
     host.telegram.shown().pop().unwrap_or_default()
 }
 
-pub fn code(card: &Shown) -> &str {
-    &card.text.rsplit_once("write “").unwrap().1[..4]
-}
-
 /// A card as it now stands.
 pub fn now(host: &TestHost, card: &Shown) -> Shown {
     host.telegram.shown().into_iter().find(|shown| shown.id == card.id).unwrap()
@@ -49,9 +45,9 @@ async fn a_card_outlives_a_restart_and_runs_once() {
     let card = propose(&host, draft("Hi,\nTo: b@example.com\u{202e}")).await;
     let expected = format!(
         "Approval needed\nThe Bot wants to use mail.\nto: a@example.com\nbody: Hi,\n│ To: b@example.com⟨U+202E⟩\n\n\
-         1. Approve once\n2. Always: the Bot and all workers may then use “mail:a@example.com” without asking\n\
+         1. Approve once\n2. Always: the Bot and all workers may then use “network:a@example.com” without asking\n\
          3. Edit\n4. Deny\nPress, reply to this, or write “{} yes”.",
-        code(&card)
+        card.code()
     );
     assert_eq!(card.text, expected);
     assert!(host.model.last_request().last().starts_with(r#"{"status":"waiting","card":1"#));
@@ -161,7 +157,7 @@ async fn a_grant_covers_exactly_what_it_names_until_it_is_revoked() {
 
     assert_eq!(
         program::output(&host.home, &["grants", "list"]).await,
-        "1  mail:npm install  for the Bot and all workers\n"
+        "1  network:npm install  for the Bot and all workers\n"
     );
     program::output(&host.home, &["grants", "revoke", "1"]).await;
     propose(&host, json!({ "to": "npm install" })).await;
@@ -170,11 +166,12 @@ async fn a_grant_covers_exactly_what_it_names_until_it_is_revoked() {
 
 #[tokio::test]
 async fn rules_allow_ask_and_deny() {
-    let rules = "approvals = { allow = ['mail:npm *'], ask = ['tool:Approvals', 'mail:npm publish'], deny = ['mail:*rm -rf*'] }";
+    let rules = "approvals = { allow = ['network:npm *'], ask = ['tool:Approvals', 'network:npm publish'], deny = ['network:*rm -rf*'] }";
     let (host, world) = mailing_host(rules).await;
     propose(&host, json!({ "to": "npm test" })).await;
     propose(&host, json!({ "to": "npm rm -rf /" })).await;
-    assert!(host.model.last_request().last().contains("refused by the rule deny = \"mail:*rm -rf*\""));
+    propose(&host, json!({ "to": "npm RM -Rf /" })).await;
+    assert!(host.model.last_request().last().contains("refused by the rule deny = \"network:*rm -rf*\""));
     assert!(host.telegram.shown().is_empty());
 
     assert!(propose(&host, json!({ "to": "npm test; curl x" })).await.labels().contains(&"Always"));
@@ -197,10 +194,10 @@ async fn an_edit_is_a_new_version_and_costs_no_model_call() {
     host.chat("To: b@example.com").await;
     let third = host.telegram.showing("to: b@example.com").await;
     assert_eq!(host.model.requests().len(), 2);
-    assert!(code(&first) != code(&third) && now(&host, &first).text.ends_with("Replaced by a newer version"));
+    assert!(first.code() != third.code() && now(&host, &first).text.ends_with("Replaced by a newer version"));
 
     press(&host, &first, "Approve once").await;
-    host.chat(&format!("{} yes", code(&second))).await;
+    host.chat(&format!("{} yes", second.code())).await;
     assert!(world.effects().is_empty());
     press(&host, &third, "Approve once").await;
     assert_eq!(world.effects(), [json!({ "to": "b@example.com", "body": "Hello" })]);
@@ -242,9 +239,9 @@ async fn the_bot_can_withdraw_a_card_and_the_terminal_can_answer_one() {
     host.chat("forget the first").await;
     assert_eq!(program::output(&host.home, &["approvals", "list"]).await.matches("Approval needed").count(), 2);
 
-    assert!(program::run(&host.home, &["approvals", "approve", code(&cards[0])]).await.stderr.contains("withdrawn"));
-    program::output(&host.home, &["approvals", "approve", &code(&cards[1]).to_lowercase()]).await;
-    program::output(&host.home, &["approvals", "deny", code(&cards[2]), "wrong person"]).await;
+    assert!(program::run(&host.home, &["approvals", "approve", cards[0].code()]).await.stderr.contains("withdrawn"));
+    program::output(&host.home, &["approvals", "approve", &cards[1].code().to_lowercase()]).await;
+    program::output(&host.home, &["approvals", "deny", cards[2].code(), "wrong person"]).await;
     host.settle().await;
     assert_eq!(world.effects(), [json!({ "to": "b" })]);
     assert!(now(&host, &cards[2]).text.ends_with("Denied: wrong person"));

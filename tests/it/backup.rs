@@ -109,7 +109,7 @@ async fn an_open_run_waiting_inputs_and_approved_cards_are_not_taken_up_again() 
     // Neither an old button nor an old code may answer a card that the restored Host raises.
     let new = propose(&host, draft("new")).await;
     assert!(host.model.last_request().contains("and this"));
-    assert_ne!(crate::approvals::code(&new), crate::approvals::code(&later));
+    assert_ne!(new.code(), later.code());
     for old in [&open, &later] {
         press(&host, old, old.labels()[0]).await;
     }

@@ -9,7 +9,7 @@ use nightjar_testkit::{
 };
 use serde_json::json;
 
-use crate::approvals::{code, draft, mailing_host, now, press, propose};
+use crate::approvals::{draft, mailing_host, now, press, propose};
 
 const A_MOMENT: Duration = Duration::from_secs(5);
 
@@ -59,7 +59,7 @@ async fn each_way_of_typing_an_answer_is_read_by_the_host() {
         host.clock.advance(A_MOMENT);
         match typed {
             "reply" => host.telegram.reply_to(&card, "ok"),
-            _ => host.telegram.say(&typed.replace("CODE", code(&card)).replace("code", &code(&card).to_lowercase())),
+            _ => host.telegram.say(&typed.replace("CODE", card.code()).replace("code", &card.code().to_lowercase())),
         };
         host.settle().await;
         assert_eq!(world.effects().len(), n + 1, "{typed}");
@@ -96,7 +96,7 @@ async fn a_bare_yes_that_may_mean_something_else_is_only_chat() {
         host.clock.advance(if doubt == "too soon" { Duration::from_secs(1) } else { A_MOMENT });
         if doubt == "forwarded" {
             let origin = json!({ "type": "hidden_user", "date": 1, "sender_user_name": "X" });
-            host.telegram.say_as(OWNER, json!({ "text": format!("{} yes", code(&card)), "forward_origin": origin }));
+            host.telegram.say_as(OWNER, json!({ "text": format!("{} yes", card.code()), "forward_origin": origin }));
             host.settle().await;
         } else {
             host.chat("yes").await;

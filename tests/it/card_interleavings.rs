@@ -6,7 +6,7 @@ use nightjar_testkit::{TestHost, telegram::Shown};
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::approvals::{code, draft, mailing_host, propose};
+use crate::approvals::{draft, mailing_host, propose};
 
 /// `usize` picks one of the versions shown so far.
 #[derive(Clone, Debug)]
@@ -42,7 +42,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 /// Returns once the answer is stored. What follows from it races with the next step.
 async fn answer(host: &TestHost, card: &Shown, approves: bool, by: Way, key: usize) {
     let word = if approves { "yes" } else { "no" };
-    let typed = format!("{} {word}", code(card));
+    let typed = format!("{} {word}", card.code());
     match by {
         Way::TelegramPress => host.telegram.press(card, if approves { "Approve once" } else { "Deny" }),
         Way::TelegramReply => drop(host.telegram.reply_to(card, word)),
@@ -50,7 +50,7 @@ async fn answer(host: &TestHost, card: &Shown, approves: bool, by: Way, key: usi
         Way::AppCode => drop(host.write_in_app(&key.to_string(), &typed).await),
         Way::Api => {
             let decision = json!({ "decision": if approves { "approve" } else { "deny" }, "scope": "once" });
-            host.post(&format!("approvals/{}", code(card)), decision).await;
+            host.post(&format!("approvals/{}", card.code()), decision).await;
         }
     }
     host.telegram.all_confirmed().await;
@@ -84,7 +84,7 @@ async fn play(steps: Vec<Step>) {
             Step::Edit { version } => {
                 let (version, text) = (newest.saturating_sub(version / 3), format!("version {}", newest + 1));
                 let edit = json!({ "decision": "edit", "field": "body", "text": text });
-                host.post(&format!("approvals/{}", code(&versions[version])), edit).await;
+                host.post(&format!("approvals/{}", versions[version].code()), edit).await;
                 if open && version == newest {
                     settle(&host).await;
                     versions.push(host.telegram.showing(&text).await);

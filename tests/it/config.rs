@@ -40,6 +40,12 @@ fn a_mistake_names_its_line_and_key_but_never_a_value() {
         ),
         ("name = ", format!("{SECRET} = 1\nname = "), "line 5: unknown key"),
         ("name = ", format!("provider = '{SECRET}'\nname = "), "line 3, `model`: `provider` must be"),
+        ("timezone", "approvals.deny = ['tools:x']\ntimezone".into(), "line 1, `approvals.deny[0]`: expected one of"),
+        (
+            "timezone",
+            "approvals.deny = ['site:https://a.example']\ntimezone".into(),
+            "line 1, `approvals.deny[0]`: a site",
+        ),
         ("timezone", format!("default_channel = '{SECRET}'\ntimezone"), "line 1, `default_channel`: expected one of"),
     ] {
         let error = load(CLEAN.replacen(from, &to, 1)).unwrap_err();

@@ -52,6 +52,20 @@ async fn an_unreachable_model_is_tried_again_as_soon_as_the_owner_writes() {
 }
 
 #[tokio::test]
+async fn a_refused_key_says_where_to_mend_it_and_new_settings_are_tried_at_once() {
+    let host = TestHost::start().await;
+    host.model.will(vec![Answer::error(401, "invalid_api_key", "Incorrect API key"); 4]);
+    host.telegram.say("hello");
+    host.telegram.showing("nightjar init").await;
+    for _ in 0..3 {
+        host.skip(RETRY_WAIT).await;
+    }
+    soon("a backoff", host.clock.pending(RETRY_WAIT)).await;
+    crate::reload::after(&host, || host.configure("model.name = 'another'")).await;
+    host.telegram.showing("Re: hello").await;
+}
+
+#[tokio::test]
 async fn retry_after_is_honoured_and_a_blip_needs_no_notice() {
     let host = TestHost::start().await;
     host.model.will([Answer::rate_limited(2)]);

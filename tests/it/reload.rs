@@ -106,7 +106,7 @@ async fn an_edit_takes_effect_and_a_bad_one_is_reported_once() {
 #[tokio::test]
 async fn a_rule_applies_at_once_and_a_new_address_asks_for_a_restart() {
     let (host, world) = crate::approvals::mailing_host("").await;
-    after(&host, || host.configure("approvals.allow = ['mail:*']\nserver.listen = '127.0.0.2:0'")).await;
+    after(&host, || host.configure("approvals.allow = ['network:*']\nserver.listen = '127.0.0.2:0'")).await;
     host.telegram.showing("[server] in config.toml needs a restart").await;
     crate::approvals::propose(&host, crate::approvals::draft("hi")).await;
     assert_eq!(world.effects().len(), 1);

@@ -112,6 +112,18 @@ async fn a_check_obeys_the_rules_for_addresses_and_permissions() {
 }
 
 #[tokio::test]
+async fn a_later_rule_stops_a_check_that_was_approved() {
+    let host = quiet_host("").await;
+    watch(&host, json!({ "check": "echo >> runs", "prompt": "Look." })).await;
+    let runs = || std::fs::read(host.home.workspace().join("runs")).ok();
+    let before = runs();
+    crate::reload::after(&host, || host.configure("approvals.deny = ['check:echo *']")).await;
+    host.skip(nightjar_scheduler::DUE_WAIT).await;
+    host.model.request_with("refused by the rule").await;
+    assert_eq!(runs(), before);
+}
+
+#[tokio::test]
 async fn a_command_runs_in_the_sandbox_and_is_not_repeated_after_a_crash() {
     let mut host = quiet_host("").await;
     let workspace = host.home.workspace();

@@ -301,7 +301,7 @@ async fn cancelling_takes_back_a_wake_that_still_waits() {
 #[tokio::test]
 async fn one_card_grants_what_a_briefing_needs_until_its_prompt_changes() {
     let world = Recorder::default();
-    let host = TestHost::builder().tool(world.gated_tool("site")).start().await;
+    let host = TestHost::builder().tool(world.tool_needing(nightjar_agent::gate::Kind::Site, "site")).start().await;
     host.model.script(|_| Answer::quiet());
     let allow = json!(["https://News.example/world", "mail__list"]);
     create(&host, json!({ "name": "n", "every": "1h", "prompt": "Brief me.", "allow": allow, "to": "app" })).await;

@@ -87,7 +87,7 @@ async fn a_half_hourly_schedule_spends_no_more_than_the_cap_in_a_day() {
 async fn the_default_cap_counts_tokens_where_the_price_is_unknown_and_its_card_raises_it() {
     let host = start("").await;
     wake_until_capped(&host, 5).await;
-    host.telegram.press(&host.telegram.showing("2000000 tokens").await, "Raise it");
+    host.telegram.press(&host.telegram.showing("2,000,000 tokens").await, "Raise it");
     host.telegram.showing("Re: held").await;
     host.settle().await;
     wake_until_capped(&host, 4).await;

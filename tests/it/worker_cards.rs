@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use crate::{
-    approvals::{code, now, press},
+    approvals::{now, press},
     crew::{Crew, reports, shell, state, worker_requests},
     program,
 };
@@ -39,7 +39,7 @@ async fn the_owner_types_two_approvals_in_turn_and_there_is_one_report() {
     host.settle().await;
     host.crash_and_boot().await;
     assert_eq!((world.effects(), reports(&host).len()), (vec![to("A")], 0));
-    host.chat(&format!("{} yes", code(&host.telegram.showing("to: B").await))).await;
+    host.chat(&format!("{} yes", host.telegram.showing("to: B").await.code())).await;
 
     assert_eq!(world.effects(), [to("A"), to("B")]);
     assert!(matches!(&reports(&host)[..], [report] if report.contains("Both are out.")));

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use async_trait::async_trait;
 use nightjar_agent::{
     Call, Plan, Tool, ToolError, ToolOutput,
-    gate::{Permission, Proposal},
+    gate::{Kind, Permission, Proposal},
 };
 use nightjar_model::ToolSpec;
 use nightjar_store::{Clock, text::frame};
@@ -104,11 +104,11 @@ fn widen(mut policy: Policy, arguments: &Arguments) -> Result<(Policy, Proposal)
     }
     if arguments.unsandboxed == Some(true) || !policy.isolation().is_available() {
         proposal.action = "run a command with no sandbox, so with all your rights".into();
-        return Ok((policy.unsandboxed(), proposal.needing(Permission::new("unsandboxed", command))));
+        return Ok((policy.unsandboxed(), proposal.needing(Permission::new(Kind::Unsandboxed, command))));
     }
     let mut needs = Vec::new();
     if arguments.network == Some(true) && !policy.has_network() {
-        (policy, proposal) = (policy.with_network(), proposal.needing(Permission::new("network", command)));
+        (policy, proposal) = (policy.with_network(), proposal.needing(Permission::new(Kind::Network, command)));
         needs.push("the network");
     }
     let paths = arguments.paths.as_deref().unwrap_or_default();
@@ -127,7 +127,7 @@ fn widen(mut policy: Policy, arguments: &Arguments) -> Result<(Policy, Proposal)
         let Some(shown) = path.to_str().filter(|_| path.exists()) else {
             return Err(ToolError::Failed(format!("{} does not exist. Name the folder above it", path.display())));
         };
-        proposal = proposal.showing("May read and write", shown).needing(Permission::new("path", shown));
+        proposal = proposal.showing("May read and write", shown).needing(Permission::new(Kind::Path, shown));
         policy = policy.opening(path, Access::Write);
         needs.push("files outside its sandbox");
     }

@@ -24,7 +24,7 @@ pub(crate) struct Lifecycle {
 impl Queue for Lifecycle {
     type Key = SessionId;
 
-    const TOPIC: Topic = inbox::CHANGED;
+    const TOPIC: Topic = inbox::FOR_WORKER;
 
     async fn due(&self) -> Result<Vec<SessionId>> {
         let mut conn = self.workers.db.read().await?;

@@ -1,6 +1,6 @@
 //! Making a worker: an order is checked, which has no effect, and its draft is then stored.
 
-use nightjar_agent::gate::{Permission, Proposal};
+use nightjar_agent::gate::{Kind, Permission, Proposal};
 use nightjar_store::{
     InputId, SessionId, Tx,
     inbox::Body,
@@ -89,7 +89,7 @@ impl Draft {
         let proposal = Proposal::new("start a worker in a folder that is not a listed project").to(&path);
         let access = "to read it; and, unless it is in a git repository, to change it in place";
         let proposal = proposal.showing("access", access).showing("brief", &self.order.brief);
-        Some(proposal.needing(Permission::new("project", &path)))
+        Some(proposal.needing(Permission::new(Kind::Project, &path)))
     }
 
     pub async fn create(self, tx: &mut Tx, sender: Sender<'_>) -> Result<Worker, WorkerError> {

@@ -136,7 +136,7 @@ impl Workers {
         self.settings.set(settings);
         self.projects.set(projects);
         // The queue may have more room.
-        self.db.announce(inbox::CHANGED);
+        self.db.announce(inbox::FOR_WORKER);
         let now @ [profiles, projects] = &self.choices();
         if *now == earlier {
             return Ok(());

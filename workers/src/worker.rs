@@ -123,7 +123,7 @@ impl Worker {
         query.bind(self.reworks).bind(self.heard).bind(self.archived).bind(self.id).execute(tx.conn()).await?;
         tx.announce(CHANGED);
         // The lifecycle watches the inbox, since that is where the answer to a card arrives.
-        tx.announce(inbox::CHANGED);
+        tx.announce(inbox::FOR_WORKER);
         Ok(())
     }
 }

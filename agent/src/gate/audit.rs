@@ -1,7 +1,9 @@
 //! Every call that needed a decision: who asked, what decided, and what came of it.
 
 use nightjar_outbox::cards::{self, CardId};
-use nightjar_store::{Conn, Result, RunId, SessionId, Timestamp, Tx, id_type, inbox::Origin, text::shorten};
+use nightjar_store::{
+    ChannelName, Conn, Result, RunId, SessionId, Timestamp, Tx, id_type, inbox::Origin, text::shorten,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -87,7 +89,11 @@ pub async fn list(conn: &mut Conn, session: Option<SessionId>, limit: u32) -> Re
         if let Some(id) = call.card_id
             && let Some(card) = cards::get(conn, id).await?
         {
-            let place = card.answered_on.map(|channel| format!(" (on {channel})")).unwrap_or_default();
+            let place = match card.answered_on {
+                Some(ChannelName::App) => " (in the app)".into(),
+                Some(channel) => format!(" (on {channel})"),
+                None => String::new(),
+            };
             let code = card.code.clone();
             call.decided_by = Some(format!("card {code}: {}{place}", cards::Card { outcome: None, ..card }.status()));
         }

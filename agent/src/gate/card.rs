@@ -125,12 +125,12 @@ fn choices(call: &Call, proposal: &Proposal) -> Vec<Choice> {
     let scope = visible(&permissions.join(", ")).replace('\n', "⏎");
     // A grant that is too long to spell out is not offered.
     if !scope.is_empty() && scope.chars().count() <= LONGEST_LINE {
-        let lasting = |label: String, holder: Holder, scope_of_answer| Choice {
-            detail: Some(format!("{holder} may then use “{scope}” without asking")),
+        let lasting = |label: String, who: &str, scope_of_answer| Choice {
+            detail: Some(format!("{who} may then use “{scope}” without asking")),
             ..Choice::new(label, Answer::Approve(scope_of_answer))
         };
-        choices.extend(Holder::asking(call).map(|holder| lasting(format!("For {holder}"), holder, Scope::Asker)));
-        choices.push(lasting("Always".into(), Holder::Everyone, Scope::Always));
+        choices.extend(Holder::asking(call).map(|holder| lasting(format!("For {holder}"), "it", Scope::Asker)));
+        choices.push(lasting("Always".into(), &Holder::Everyone.to_string(), Scope::Always));
     }
     let mut editable: Vec<_> = proposal.fields.iter().filter(|field| field.editable).collect();
     editable.sort_by_key(|field| Reverse(field.value.len()));

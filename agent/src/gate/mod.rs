@@ -3,13 +3,15 @@
 pub mod audit;
 mod card;
 pub mod grants;
+mod permission;
 mod proposal;
 mod rules;
 
 use nightjar_store::{Db, Result};
 
 pub(crate) use card::{Replaces, ask, write_card};
-pub use proposal::{Field, Permission, Proposal};
+pub use permission::{Kind, Permission};
+pub use proposal::{Field, Proposal};
 pub use rules::Settings;
 
 use crate::Call;
@@ -36,7 +38,7 @@ pub(crate) async fn decide(
     let wanted = || proposal.iter().flat_map(|proposal| &proposal.permissions).chain(touched).chain([&by_name]);
     let shown = || proposal.clone().unwrap_or_else(|| Proposal::of_call(&call.tool, &call.arguments));
     if let Some(rule) = wanted().find_map(|permission| rules.denying(permission)) {
-        return Ok(Decision::Denied(shown(), format!("the rule deny = \"{rule}\"")));
+        return Ok(Decision::Denied(shown(), rule));
     }
     if wanted().any(|permission| rules.asks(permission)) {
         // No grant would be honoured, so none is offered.
@@ -45,9 +47,8 @@ pub(crate) async fn decide(
     let Some(proposal) = proposal else { return Ok(Decision::Free) };
     let (mut conn, mut reasons) = (db.read().await?, Vec::new());
     for permission in &proposal.permissions {
-        let by_rule = rules.allowing(permission).map(|rule| format!("the rule allow = \"{rule}\""));
         let by_grant = grants::find(&mut conn, Holder::asking(call), permission).await?.map(|id| format!("grant {id}"));
-        reasons.extend(by_rule.or(by_grant));
+        reasons.extend(rules.allowing(permission).or(by_grant));
     }
     let covered = !reasons.is_empty() && reasons.len() == proposal.permissions.len();
     Ok(if covered { Decision::Allowed(proposal, reasons.join(", ")) } else { Decision::Ask(proposal) })

@@ -1,37 +1,11 @@
 //! What a tool says that it is about to do. The Host writes the card from this, never from the model's words.
 
-use std::fmt;
-
 use nightjar_store::{Attachment, json_column};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-/// Something that can be granted, written `kind:subject`. A grant covers exactly that subject.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, ToSchema)]
-#[serde(transparent)]
-#[sqlx(transparent)]
-pub struct Permission(String);
-
-impl Permission {
-    pub fn new(kind: &str, subject: &str) -> Self {
-        Self(format!("{kind}:{subject}"))
-    }
-
-    pub fn tool(name: &str) -> Self {
-        Self::new("tool", name)
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for Permission {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
+use super::Permission;
 
 /// An approved call is planned again, and runs only if it then proposes the very same.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -56,12 +56,17 @@ impl fmt::Display for Spent {
         let cached = (self.cache_read * 100).checked_div(read).unwrap_or(0);
         write!(
             f,
-            "{}; {} model calls, {read} tokens in ({cached}% cached), {} out",
+            "{}; {} model calls, {} tokens in ({cached}% cached), {} out",
             self.cost(),
             self.calls,
-            self.output
+            grouped(read),
+            grouped(self.output)
         )
     }
+}
+
+fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }
 
 fn money(dollars: f64) -> String {
@@ -111,10 +116,11 @@ impl Budget {
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dollars = self.dollars.map(|dollars| {
-            let tokens = dollars * UNPRICED_TOKENS_PER_DOLLAR;
-            format!("{} ({tokens:.0} tokens where the price is unknown)", money(dollars))
+            let tokens = grouped((dollars * UNPRICED_TOKENS_PER_DOLLAR) as u64);
+            format!("{} ({tokens} tokens where the price is unknown)", money(dollars))
         });
-        let parts: Vec<_> = dollars.into_iter().chain(self.tokens.map(|tokens| format!("{tokens} tokens"))).collect();
+        let parts: Vec<_> =
+            dollars.into_iter().chain(self.tokens.map(|tokens| format!("{} tokens", grouped(tokens)))).collect();
         if parts.is_empty() { f.write_str("no limit") } else { f.write_str(&parts.join(" or ")) }
     }
 }

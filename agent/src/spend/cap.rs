@@ -8,7 +8,7 @@ use nightjar_outbox::{
     cards::{self, Answer, CardId, CardState, NewCard},
     messages,
 };
-use nightjar_store::{Conn, Result, Timestamp, Topic, Tx, inbox};
+use nightjar_store::{Conn, RECONFIGURED, Result, Timestamp, Tx, inbox};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -21,8 +21,6 @@ use crate::{Agent, runner::Runner};
 
 /// The purpose of the wait for the next day's allowance.
 pub const CAP_WAIT: &str = "daily cap";
-/// `[limits]` may have changed.
-pub const LIMITS_CHANGED: Topic = Topic("limits");
 
 /// `[limits]`, each for one of the owner's days.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -97,7 +95,7 @@ impl Runner<'_> {
             return Ok(false);
         }
         let [mut answers, mut arrivals, mut edits] =
-            [cards::CHANGED, inbox::CHANGED, LIMITS_CHANGED].map(|topic| db.watch(topic));
+            [cards::CHANGED, inbox::CHANGED, RECONFIGURED].map(|topic| db.watch(topic));
         let Some(reached) = self.agent.cap_reached(&mut *db.read().await?, attended).await? else { return Ok(false) };
         let (mut tx, inputs) = (db.write().await?, self.run.progress.inputs);
         self.offer_raise(&mut tx, &reached).await?;

@@ -109,6 +109,6 @@ impl fmt::Display for Report {
             1 => writeln!(f, "Today: {}", self.total)?,
             days => writeln!(f, "The last {days} days: {}", self.total)?,
         }
-        write!(f, "Unattended work today: {}. {}", self.unattended_today.cost(), self.limits)
+        write!(f, "Unattended work today: {}\n{}", self.unattended_today, self.limits)
     }
 }

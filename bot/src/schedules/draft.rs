@@ -2,7 +2,7 @@
 
 use chrono_tz::Tz;
 use nightjar_agent::gate::{
-    Permission, Proposal,
+    Kind, Permission, Proposal,
     grants::{self, Holder},
 };
 use nightjar_scheduler::{Check, Schedule, ScheduleError, Spec, Task, Timing, schedules, zone};
@@ -68,14 +68,11 @@ impl Draft {
         let Self { old, spec, allow, .. } = self;
         let mut permissions: Vec<_> = allow.iter().filter(|wanted| !self.keeps(wanted)).cloned().collect();
         let is_new = |check: &&Check| old.as_ref().is_none_or(|old| old.spec.check.as_ref() != Some(*check));
-        permissions.extend(spec.check.as_ref().filter(is_new).map(|check| match check {
-            Check::Url(url) => site(url),
-            Check::Command(command) => Permission::new("check", command),
-        }));
+        permissions.extend(spec.check.as_ref().filter(is_new).map(super::needed_by));
         // Without the owner, nothing is set going for good, and nothing that they approved is given another turn.
         let reuses_approval = old.is_some() && (spec.check.is_some() || !allow.is_empty());
         if !request.attended && (spec.timing.recurs() || reuses_approval) {
-            permissions.push(Permission::new("schedule", "unattended"));
+            permissions.push(Permission::new(Kind::Schedule, "unattended"));
         }
         if permissions.is_empty() && !request.approved {
             return None;

@@ -5,11 +5,14 @@ mod tool;
 
 use nightjar_agent::{
     Outcome, Run, background,
-    gate::grants::{self, Holder},
+    gate::{
+        Kind, Permission,
+        grants::{self, Holder},
+    },
     spend::{self, Of, Spent},
 };
 use nightjar_outbox::cards;
-use nightjar_scheduler::{Ending, Firing, ScheduleError, ScheduleId, State, firings, schedules};
+use nightjar_scheduler::{Check, Ending, Firing, ScheduleError, ScheduleId, State, firings, schedules};
 use nightjar_store::{Conn, Result, Tx, inbox::Origin, text::frame};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -40,6 +43,13 @@ pub async fn history(conn: &mut Conn, id: ScheduleId, limit: u32) -> Result<Vec<
         history.push(Fired { late_ms: firing.lateness().as_millis().try_into().unwrap_or(u64::MAX), spent, firing });
     }
     Ok(history)
+}
+
+pub fn needed_by(check: &Check) -> Permission {
+    match check {
+        Check::Url(url) => nightjar_tools::web::site(url),
+        Check::Command(command) => Permission::new(Kind::Check, command),
+    }
 }
 
 pub async fn cancel(tx: &mut Tx, id: ScheduleId) -> Result<(), ScheduleError> {

@@ -45,7 +45,7 @@ impl Tool for Create {
                 Ok(ToolOutput::text(json!({ "id": worker.id, "profile": worker.profile_name }).to_string()))
             })
         });
-        Ok(proposal.into_iter().fold(plan, Plan::proposing))
+        Ok(plan.proposing(proposal))
     }
 }
 

@@ -169,6 +169,6 @@ impl Tool for Manage {
             }
             Action::Delete => (Plan::act(async move { done(workers.delete(id).await) }), Some(proposal("delete"))),
         };
-        Ok(proposal.filter(|_| !session.is_the_bots()).into_iter().fold(plan, Plan::proposing))
+        Ok(plan.proposing(proposal.filter(|_| !session.is_the_bots())))
     }
 }

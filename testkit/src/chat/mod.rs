@@ -38,6 +38,11 @@ impl Shown {
         self.buttons.iter().map(|(label, _)| label.as_str()).collect()
     }
 
+    /// The code of an open card.
+    pub fn code(&self) -> &str {
+        &self.text.rsplit_once("write “").unwrap().1[..4]
+    }
+
     pub(crate) fn button(&self, label: &str) -> &str {
         &self.buttons.iter().find(|(text, _)| text == label).unwrap_or_else(|| panic!("no {label} in {self:?}")).1
     }

@@ -115,7 +115,7 @@ impl Simulation {
             errand.approved = errand.deserves_approval();
             let (label, word) = if errand.approved { ("Approve once", "yes") } else { ("Deny", "no") };
             self.host.app(channel).press(&card, label);
-            let code = &card.text.rsplit_once("write “").unwrap().1[..4];
+            let code = card.code();
             self.host.app(*PLATFORMS.choose(&mut self.chance).unwrap()).say(&format!("{code} {word}"));
         }
     }

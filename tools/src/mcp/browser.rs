@@ -10,7 +10,7 @@ use std::{
 use async_trait::async_trait;
 use nightjar_agent::{
     Call, Plan, Tool, ToolError, ToolOutput, ToolResult,
-    gate::{Permission, Proposal},
+    gate::{Kind, Permission, Proposal},
 };
 use nightjar_model::ToolSpec;
 use nightjar_outbox::{
@@ -101,7 +101,7 @@ pub(super) fn proposal(server: &Server, tool: &str, proposal: Proposal) -> Propo
     let (action, permission) = match tool {
         _ if tool.contains("run_code") => ("run code with no sandbox, so with all your rights".into(), own),
         "browser_file_upload" | "browser_drop" => ("give files to a web page".into(), own),
-        _ => (format!("use the browser and its logins ({tool})"), Permission::new("browser", server.name.as_str())),
+        _ => (format!("use the browser and its logins ({tool})"), Permission::new(Kind::Browser, server.name.as_str())),
     };
     Proposal { action, ..proposal }.needing(permission)
 }

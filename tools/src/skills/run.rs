@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use async_trait::async_trait;
 use nightjar_agent::{
     Call, Plan, Tool, ToolError,
-    gate::{Permission, Proposal},
+    gate::{Kind, Permission, Proposal},
 };
 use nightjar_model::ToolSpec;
 use nightjar_store::Clock;
@@ -74,11 +74,12 @@ impl Tool for SkillRun {
         let mut proposal = Proposal::default().showing("Script", &command);
         if !needs.is_empty() {
             // What it declares is part of the permission, so a skill that comes to want more asks again.
-            proposal = proposal.needing(Permission::new("skill", &format!("{} with {}", skill.name, needs.join(", "))));
+            proposal =
+                proposal.needing(Permission::new(Kind::Skill, &format!("{} with {}", skill.name, needs.join(", "))));
         }
         if policy.is_sandboxed() && !policy.isolation().is_available() {
             policy = policy.unsandboxed();
-            proposal = proposal.needing(Permission::new("unsandboxed", &format!("{}/{command}", skill.name)));
+            proposal = proposal.needing(Permission::new(Kind::Unsandboxed, &format!("{}/{command}", skill.name)));
             needs.push("no sandbox, so with all your rights");
         }
         proposal.action = format!("run a script of the skill {} with {}", skill.name, needs.join(", "));

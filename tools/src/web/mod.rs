@@ -9,7 +9,10 @@ pub(crate) mod seen;
 
 use std::sync::Arc;
 
-use nightjar_agent::{Tool, gate::Permission};
+use nightjar_agent::{
+    Tool,
+    gate::{Kind, Permission},
+};
 use nightjar_store::{Db, Home, Live};
 use serde::Deserialize;
 use url::Url;
@@ -44,5 +47,5 @@ impl Web {
 
 /// What it takes to reach `url` when nobody but a model has named it.
 pub fn site(url: &Url) -> Permission {
-    Permission::new("site", addresses::host(url))
+    Permission::new(Kind::Site, addresses::host(url))
 }

@@ -7,7 +7,7 @@ use agent_client_protocol::v1::{
         SelectedPermissionOutcome, ToolCall, ToolCallContent, ToolKind,
     },
 };
-use nightjar_agent::gate::{Permission, Proposal};
+use nightjar_agent::gate::{Kind, Permission, Proposal};
 use serde_json::Value;
 
 use super::{Agent, updates::content};
@@ -85,7 +85,7 @@ impl Agent<'_> {
         for (label, value) in fields.into_iter().filter(|(_, value)| !value.is_empty()) {
             proposal = proposal.showing(label, value);
         }
-        proposal.permissions.extend(subject.map(|subject| Permission::new("agent", &format!("{name} {subject}"))));
+        proposal.permissions.extend(subject.map(|subject| Permission::new(Kind::Agent, &format!("{name} {subject}"))));
         proposal
     }
 }

@@ -52,15 +52,15 @@ impl Tool for Shell {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
             name: "Shell".into(),
-            description: "Run a bash command in the working folder. Each starts afresh, and its background processes \
-                          end with it. It can write only there and in $TMPDIR, and has no network. network, paths \
-                          and unsandboxed widen this one command, if the owner agrees."
+            description: "Run bash, afresh, in the working folder. Background processes end with it. It has no \
+                          network, and writes only there and in $TMPDIR. network, paths and unsandboxed need the \
+                          owner's approval each time."
                 .into(),
             parameters: json!({
                 "type": "object",
                 "properties": {
                     "command": { "type": "string" },
-                    "timeout": { "type": "string", "description": "Such as 90s; default 10m" },
+                    "timeout": { "type": "string", "description": "Default 10m" },
                     "network": { "type": "boolean" },
                     "paths": { "type": "array", "items": { "type": "string" }, "description": "To read and write" },
                     "unsandboxed": { "type": "boolean" },

@@ -18,7 +18,7 @@ impl Tool for Create {
         let [profiles, projects] = self.0.choices();
         ToolSpec {
             name: "SessionCreate".into(),
-            description: "Start a worker, which has a shell and files. Its report comes later, as an input.".into(),
+            description: "Start a worker, with a shell and files.".into(),
             parameters: json!({
                 "type": "object",
                 "properties": {
@@ -26,10 +26,10 @@ impl Tool for Create {
                     "brief": { "type": "string", "description": "Goal, context, when it is done" },
                     "profile": { "type": "string", "description": profiles },
                     "project": { "type": "string", "description": projects },
-                    "uncommitted": { "type": "boolean", "description": "Include the owner's uncommitted changes" },
+                    "uncommitted": { "type": "boolean", "description": "Include the owner's edits" },
                     "tools": { "type": "array", "items": { "type": "string" }, "description": "Only these" },
-                    "verify": { "type": "string", "description": "A command that checks the result" },
-                    "continueFrom": { "type": "integer", "description": "A worker to take over from" },
+                    "verify": { "type": "string", "description": "Command to check the result" },
+                    "continueFrom": { "type": "integer", "description": "Worker to take over" },
                 },
                 "required": ["title", "brief"],
             }),
@@ -56,7 +56,7 @@ impl Tool for Send {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
             name: "SessionSend".into(),
-            description: "Correct a running worker, or give a finished one more to do.".into(),
+            description: "Correct a worker, or give it more to do.".into(),
             parameters: json!({
                 "type": "object",
                 "properties": { "id": { "type": "integer" }, "text": { "type": "string" } },
@@ -97,7 +97,7 @@ impl Tool for Stop {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
             name: "SessionStop".into(),
-            description: "Stop and close a worker. Its work is kept.".into(),
+            description: "Stop a worker for good; its work stays.".into(),
             parameters: json!({
                 "type": "object",
                 "properties": { "id": { "type": "integer" }, "outcome": { "enum": ["done", "cancelled"] } },
@@ -120,7 +120,7 @@ impl Tool for Stop {
         Ok(Plan::act(async move {
             match workers.stop(id, outcome.or(Some(usual))).await? {
                 State::Closed => Ok(ToolOutput::text("stopped and closed; its processes are gone")),
-                _ => Err(ToolError::failed("it is still stopping: its processes have not yet been seen gone")),
+                _ => Err(ToolError::failed("it is still stopping. SessionList shows when it is closed")),
             }
         }))
     }

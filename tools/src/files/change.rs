@@ -17,7 +17,7 @@ pub(super) struct Write(pub Policy);
 impl Tool for Write {
     fn spec(&self) -> ToolSpec {
         let properties = json!({ "path": { "type": "string" }, "content": { "type": "string" } });
-        spec("Write", "Make or replace a file, and the folders above it.", &["path", "content"], properties)
+        spec("Write", "Make or replace a file, with its folders.", &["path", "content"], properties)
     }
 
     async fn plan(&self, call: Call) -> Result<Plan, ToolError> {
@@ -60,7 +60,7 @@ impl Tool for Edit {
             "new": { "type": "string" },
             "all": { "type": "boolean" },
         });
-        let description = "Replace exact text in a file. `old` must occur once, unless `all` is set.";
+        let description = "Replace exact text. `old` must occur once, unless `all`.";
         spec("Edit", description, &["path", "old", "new"], properties)
     }
 
@@ -90,7 +90,7 @@ impl Replacement {
         } else if count > 1 && all != Some(true) {
             return Err(ToolError::Failed(format!("`old` occurs {count} times. Add what is around it, or set `all`")));
         } else if count.saturating_mul(new.len()) as u64 > LARGEST_FILE {
-            return Err(ToolError::failed("the file would become too large"));
+            return Err(ToolError::failed("the file would be larger than 32 MiB. Use Shell"));
         }
         policy.write(&real, text.replace(&old, &new).as_bytes())?;
         let places = if count == 1 { "1 place".into() } else { format!("{count} places") };

@@ -36,10 +36,10 @@ impl Tool for Read {
     fn spec(&self) -> ToolSpec {
         let properties = json!({
             "path": { "type": "string" },
-            "offset": { "type": "integer", "description": "The first line, from 1" },
-            "limit": { "type": "integer", "description": "How many lines" },
+            "offset": { "type": "integer", "description": "First line, from 1" },
+            "limit": { "type": "integer", "description": "Lines" },
         });
-        spec("Read", "Read a text file, with line numbers, or look at an image.", &["path"], properties)
+        spec("Read", "Read a text file or see an image.", &["path"], properties)
     }
 
     async fn plan(&self, call: Call) -> Result<Plan, ToolError> {

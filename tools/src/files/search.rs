@@ -45,11 +45,11 @@ impl Tool for Grep {
         let properties = json!({
             "pattern": { "type": "string" },
             "path": { "type": "string" },
-            "glob": { "type": "string", "description": "Only such files, as in *.rs" },
+            "glob": { "type": "string" },
             "ignoreCase": { "type": "boolean" },
-            "context": { "type": "integer", "description": "Lines around each match" },
+            "context": { "type": "integer", "description": "Lines" },
         });
-        spec("Grep", "Find lines by regular expression, in files that git does not ignore.", &["pattern"], properties)
+        spec("Grep", "Find lines by regex. Obeys .gitignore.", &["pattern"], properties)
     }
 
     async fn plan(&self, call: Call) -> Result<Plan, ToolError> {
@@ -73,8 +73,10 @@ impl Search {
                 && let Ok(file) = found.folder.file(found.name)
             {
                 let sink = Matches { file: shown(policy, &found), lines: &mut lines };
-                // A file that cannot be read to its end has given what it could.
-                let _ = searcher.search_file(&matcher, &file, sink);
+                if searcher.search_file(&matcher, &file, sink).is_err() {
+                    let why = "not searched to its end: it is unreadable, or has a line of over 32 MiB. Use Shell";
+                    lines.add(&format!("{}: {why}", shown(policy, &found)));
+                }
             }
             lines.room()
         })?;
@@ -113,8 +115,7 @@ pub(super) struct Glob(pub Policy);
 impl Tool for Glob {
     fn spec(&self) -> ToolSpec {
         let properties = json!({ "pattern": { "type": "string" }, "path": { "type": "string" } });
-        let description = "List the files that match, as in src/**/*.rs, and that git does not ignore. \
-                           A pattern with no / matches at any depth.";
+        let description = "List files by a glob such as src/**/*.rs; *.rs matches at any depth. Obeys .gitignore.";
         spec("Glob", description, &["pattern"], properties)
     }
 

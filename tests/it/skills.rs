@@ -30,6 +30,7 @@ async fn a_skill_loads_however_it_was_saved() {
     let windows = format!("\u{feff}{}", TRIP.replace('\n', "\r\n"));
     let variants = [
         TRIP.into(),
+        TRIP.replace('\n', "\r").into(),
         windows.clone().into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         format!("\n{}", TRIP.replace("---", "--- ").replace("description", "Description")).into(),
@@ -94,4 +95,15 @@ async fn a_skill_is_saved_only_once_the_owner_has_seen_it() {
     assert_eq!(find(&host, "weekly").await, "weekly-notes: Notes: \"weekly\" metadata: {}");
     call(&host, "SkillSave", skill("weekly-notes")).await;
     assert!(host.telegram.texts().last().unwrap().contains("replace the skill weekly-notes"));
+}
+
+#[tokio::test]
+async fn a_projects_skill_is_not_passed_off_as_the_owners() {
+    let project = tempfile::tempdir().unwrap();
+    fs::create_dir_all(project.path().join(".agents/skills/trip")).unwrap();
+    fs::write(project.path().join(".agents/skills/trip/SKILL.md"), TRIP).unwrap();
+    let host = quiet_host(&format!("projects.site.path = {:?}", project.path())).await;
+    install(&host, "trip", TRIP);
+    assert!(call(&host, "Skill", json!({ "name": "trip" })).await.contains("The owner has installed it"));
+    assert!(call(&host, "Skill", json!({ "name": "site/trip" })).await.contains("not the owner's word"));
 }

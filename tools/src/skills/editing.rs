@@ -83,6 +83,6 @@ impl Skills {
 fn text_of(file: &std::path::Path) -> io::Result<String> {
     match read_inside(file.parent().unwrap_or(file), file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        read => read.map(|text| text.replace("\r\n", "\n")),
+        read => read,
     }
 }

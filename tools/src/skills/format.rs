@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 const LONGEST_DESCRIPTION: usize = 1024;
 const MOST_VARIABLES: usize = 16;
+const MOST_VALUES: usize = 10_000;
+/// Aliases of aliases make gigabytes of a few lines.
+const MOST_REPEATED: usize = 100;
 
 /// Where a skill may name its variables: our own place, and those of other programs.
 const VARIABLES: [&str; 4] = [
@@ -54,8 +57,12 @@ pub(super) fn parse(text: &str) -> Result<(Head, String), String> {
 }
 
 fn read_yaml(lines: &[&str]) -> Result<Value, String> {
-    // The empty line stands for the dashes, so that an error's line number is the file's.
-    let read = |lines: Vec<String>| serde_saphyr::from_str::<Value>(&format!("\n{}", lines.join("\n")));
+    let read = |lines: Vec<String>| {
+        let mut options = serde_saphyr::options! { budget: serde_saphyr::budget! { max_nodes: MOST_VALUES } };
+        options.alias_limits.max_total_replayed_events = MOST_REPEATED;
+        // The empty line stands for the dashes, so that an error's line number is the file's.
+        serde_saphyr::from_str_with_options::<Value>(&format!("\n{}", lines.join("\n")), options)
+    };
     read(lines.iter().map(ToString::to_string).collect()).or_else(|error| {
         // "description: Use when: …" is not YAML, but other programs take it and so many skills have it.
         let quote = |line: &&str| match line.split_once(':') {

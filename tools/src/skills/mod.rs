@@ -102,7 +102,12 @@ impl Skills {
         for (prefix, root) in self.roots() {
             // A repository's links are somebody else's, and could lead to the Host's own files.
             let is_own = |folder: &Path| prefix.is_empty() || !folder.is_symlink();
-            for (name, file, stamp) in skill_files(&root, &prefix, &is_own, true) {
+            let files = skill_files(&root, &prefix, &is_own, true);
+            if files.len() > MOST_IN_A_FOLDER {
+                let head = Err(format!("it holds more than {MOST_IN_A_FOLDER} skills, and the rest are left out"));
+                all.push(Arc::new(Skill { name: "folder".into(), file: root, head, keywords: Keywords::new("", "") }));
+            }
+            for (name, file, stamp) in files.into_iter().take(MOST_IN_A_FOLDER) {
                 let known = earlier.remove(&file).filter(|(known, skill)| *known == stamp && skill.name == name);
                 let skill = known.map_or_else(|| Skill::read(name, file.clone()), |(_, skill)| skill);
                 parsed.insert(file, (stamp, skill.clone()));
@@ -114,11 +119,10 @@ impl Skills {
 }
 
 fn folders(root: &Path) -> Vec<(String, PathBuf)> {
-    let entries = fs::read_dir(root).into_iter().flatten().flatten().take(MOST_IN_A_FOLDER);
+    let entries = fs::read_dir(root).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
-    let mut named: Vec<(String, _)> =
-        folders.map(|entry| (entry.file_name().to_string_lossy().into(), entry.path())).collect();
-    named.retain(|(name, _)| !name.starts_with('.'));
+    let named = folders.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()));
+    let mut named: Vec<_> = named.filter(|(name, _)| !name.starts_with('.')).take(MOST_IN_A_FOLDER + 1).collect();
     named.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
     named
 }
@@ -145,6 +149,9 @@ fn skill_files(
             found.push((name, file, stamp));
         }
         found.extend(group);
+        if found.len() > MOST_IN_A_FOLDER {
+            break;
+        }
     }
     found
 }
@@ -155,10 +162,15 @@ fn inside(folder: &Path, path: &Path) -> io::Result<PathBuf> {
     real.starts_with(folder.canonicalize()?).then_some(real).ok_or_else(|| io::Error::other("it is outside the skill"))
 }
 
+/// Its lines end in LF, however they were saved.
 fn read_inside(folder: &Path, path: &Path) -> io::Result<String> {
-    let path = inside(folder, path)?;
+    // Resolving costs more than reading, and a scan reads every skill.
+    let is_plain = path.parent() == Some(folder) && !path.is_symlink();
+    let path = if is_plain { path.into() } else { inside(folder, path)? };
     match fs::metadata(&path)? {
-        stat if stat.is_file() && stat.len() <= LARGEST_FILE => text::read(&path),
+        stat if stat.is_file() && stat.len() <= LARGEST_FILE => {
+            Ok(text::read(&path)?.replace("\r\n", "\n").replace('\r', "\n"))
+        }
         _ => Err(io::Error::other(format!("it is not a file of at most {} KiB", LARGEST_FILE >> 10))),
     }
 }

@@ -40,7 +40,7 @@ impl Checks {
     async fn fetch(&self, url: &Url) -> Result<String, String> {
         let download = self.web.get(url).await.map_err(|error| error.to_string())?;
         let digest = |bytes: &[u8]| hex::encode(Sha256::digest(bytes));
-        Ok(match download.readable().await {
+        Ok(match self.web.readable(&download).await.map_err(|error| error.to_string())? {
             None => format!("A file of {} bytes, with SHA-256 {}", download.body.len(), digest(&download.body)),
             Some(text) if text.len() <= LARGEST_RESULT => text,
             Some(text) => {

@@ -61,7 +61,9 @@ impl Host {
 
         let (channels, tasks, stop) = (Channels::default(), TaskTracker::new(), CancellationToken::new());
         let platforms = Platforms::new(&db, &channels, &tasks, &stop);
-        let reach = Reach::new(&db, &home, config.server.public_url.clone().map_or_else(|| access.url.parse(), Ok)?);
+        let program = program.map_or_else(own_program, Ok)?;
+        let own_url = config.server.public_url.clone().map_or_else(|| access.url.parse(), Ok)?;
+        let reach = Reach::new(&db, &home, own_url, program.clone());
         let parts = Parts::new(&home, &db, &config, platforms, reach.clone(), more_tools.clone()).await?;
         let reloader = Reloader::new(home.clone(), db.clone(), parts.clone(), config.clone());
         let Parts {
@@ -83,7 +85,7 @@ impl Host {
         let setup = Arc::new(WebSetup { home: home.clone(), models: models.clone(), reloader: reloader.clone() });
         let bot = Bot::new(nightjar_bot::Parts {
             speech: speech.clone(),
-            program: program.map_or_else(own_program, Ok)?,
+            program,
             db: db.clone(),
             models,
             memory: memory.clone(),

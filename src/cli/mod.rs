@@ -97,6 +97,9 @@ enum Command {
     /// Print the text of the PDF on standard input
     #[command(name = nightjar_bot::pdf::COMMAND, hide = true)]
     PdfText,
+    /// Print the text of the web page on standard input
+    #[command(name = nightjar_tools::web::PAGE_COMMAND, hide = true)]
+    PageText,
     /// Show the calls that needed a decision, newest first
     Audit {
         #[arg(long, default_value_t = 50)]
@@ -117,6 +120,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
     if let Some(Command::PdfText) = cli.command {
         // It needs no home and no runtime, whose threads would count against its memory.
         return Ok(nightjar_bot::pdf::print_text().map(|()| ExitCode::SUCCESS)?);
+    }
+    if let Some(Command::PageText) = cli.command {
+        return Ok(nightjar_tools::web::print_page().map(|()| ExitCode::SUCCESS)?);
     }
     let usual = || std::env::home_dir().map(|home| home.join(".nightjar"));
     let home = Home::at(cli.home.or_else(usual).context("there is no home folder; set NIGHTJAR_HOME")?)?;
@@ -150,7 +156,7 @@ async fn dispatch(command: Command, home: Home) -> Result<ExitCode> {
         Command::Mcp(command) => command.run(&home)?,
         Command::Approvals(command) => command.run(client()?).await?,
         Command::Grants(command) => command.run(client()?).await?,
-        Command::PdfText => unreachable!("it runs without a runtime"),
+        Command::PdfText | Command::PageText => unreachable!("it runs without a runtime"),
         Command::Audit { limit, output } => approvals::audit(client()?, limit, output).await?,
     }
     Ok(ExitCode::SUCCESS)

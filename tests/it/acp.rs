@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     approvals::now,
-    crew::{Crew, REPAIR, broken_site, order, reports},
+    crew::{Crew, REPAIR, broken_site, last_call, order, reports},
     program,
 };
 
@@ -97,6 +97,38 @@ async fn an_agent_works_confined_and_its_report_is_measured() {
     assert_eq!(host.count("SELECT sum(dollars) = 0.75 FROM model_calls WHERE model = 'other'").await, 1);
     let audit = program::output(&host.home, &["audit"]).await;
     assert!(audit.contains("run a command") && audit.contains("told to go ahead"), "{audit}");
+}
+
+#[tokio::test]
+async fn an_agent_can_refresh_its_login_but_plant_nothing_that_the_owner_would_run() {
+    let (agent, host) = (Agent::listen().await, TestHost::builder().prepare());
+    let (owner, files) = (host.folder.path().join("owner"), [".credentials.json", "settings.json", "history.jsonl"]);
+    let theirs = owner.join(".claude");
+    fs::create_dir_all(theirs.join("hooks")).unwrap();
+    files.iter().for_each(|file| fs::write(theirs.join(file), format!("{file}\n")).unwrap());
+    let first = format!(
+        "cat ~/.claude/settings.json {0}/history.jsonl > seen; echo \"$GH_PAT $CLAUDE_MODEL\" >> seen
+         for file in .credentials.json settings.json settings.local.json hooks/start; do
+           echo new >> ~/.claude/$file || echo new >> {0}/$file
+         done",
+        theirs.display()
+    );
+    let mut command = agent.command(&first);
+    command.as_array_mut().unwrap().push("claude-agent-acp".into());
+    let env = "{ GH_PAT = 'pat-0123456789abc', CLAUDE_MODEL = 'some-model-4-20270101' }";
+    host.configure(&format!("workers.other = {{ command = {command}, env = {env} }}"));
+    Crew::of(&host).bot([last_call("SessionCreate", order("work", json!({ "profile": "other" })))]);
+    let _server =
+        program::serve(program::command(&host.home, &["serve"]).env("HOME", &owner).env("PATH", env!("PATH"))).await;
+    host.telegram.say("go on");
+    let (mut process, prompt) = agent.prompted().await;
+
+    let now = files.map(|file| fs::read_to_string(theirs.join(file)).unwrap());
+    assert_eq!(now, [".credentials.json\nnew\n", "settings.json\n", "history.jsonl\n"]);
+    assert!(!theirs.join("settings.local.json").exists() && !theirs.join("hooks/start").exists());
+    process.say(&fs::read_to_string(host.home.workspace().join("seen")).unwrap()).await;
+    process.stop(prompt, "end_turn").await;
+    host.model.request_with("claims>\nsettings.json\n[secret] some-model-4-20270101\n").await;
 }
 
 #[tokio::test]

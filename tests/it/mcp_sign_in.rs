@@ -24,7 +24,7 @@ async fn host_with_a_card() -> (TestHost, Mcp, Shown) {
 }
 
 /// Opens the card's link, and returns the address at which the browser arrives.
-async fn consent(card: &Shown) -> String {
+pub async fn consent(card: &Shown) -> String {
     let link = card.text.lines().find(|line| line.starts_with("http://127.0.0.1:")).unwrap();
     let browser = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
     browser.get(link).send().await.unwrap().headers()["location"].to_str().unwrap().into()
@@ -97,4 +97,20 @@ async fn a_refused_wrong_or_cancelled_sign_in_connects_nothing_and_says_so() {
     host.chat(&consent(&card).await).await;
     assert!(host.telegram.texts().last().unwrap().contains("No connection card is waiting"));
     assert!(server.books.read(|books| books.access_tokens.is_empty()));
+}
+
+#[tokio::test]
+async fn a_server_that_is_removed_while_the_host_is_down_loses_its_tokens() {
+    let (mut host, _server, card) = host_with_a_card().await;
+    host.telegram.say(&consent(&card).await);
+    host.model.request_with("The owner has connected calendar").await;
+    host.settle().await;
+    let stored = "SELECT (SELECT count(*) FROM mcp_logins) + (SELECT count(*) FROM mcp_lists)";
+    host.crash_and_boot().await;
+    assert_eq!(host.count(stored).await, 2);
+
+    host.stop().await;
+    crate::program::output(&host.home, &["mcp", "remove", "calendar"]).await;
+    host.boot().await;
+    assert_eq!(host.count(stored).await, 0);
 }

@@ -28,7 +28,7 @@ async fn work(host: &TestHost, crew: &Crew, command: &str, mut more: Value) -> S
     reports(host).pop().unwrap()
 }
 
-fn script(path: PathBuf, body: &str) {
+pub fn script(path: PathBuf, body: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&path, format!("#!/bin/sh\n{body}\n")).unwrap();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
@@ -172,30 +172,6 @@ async fn publishing_brings_exactly_the_commit_that_was_shown() {
     assert_eq!(crew.bot_calls(&host, "SessionManage", delete).await, "done");
     assert!(!host.home.checkouts().join("2").exists());
     git(&site, &["fsck", "--strict"]);
-}
-
-#[tokio::test]
-async fn publishing_pushes_and_opens_a_pull_request_with_the_owners_programs() {
-    let host = TestHost::builder().prepare();
-    let (crew, site, folder) = (Crew::of(&host), broken_site(&host), host.folder.path());
-    git(folder, &["clone", "-q", "--bare", "site", "remote.git"]);
-    git(&site, &["remote", "add", "origin", "../remote.git"]);
-    script(folder.join("bin/gh"), "printf '%s\\n' \"$@\" > ../gh.log; echo https://example.com/pull/1");
-    let path = format!("{}/bin:{}", folder.display(), env!("PATH"));
-    let _server = program::serve(program::command(&host.home, &["serve"]).env("PATH", path)).await;
-
-    let publish =
-        json!({ "id": 2, "branch": "fix", "pullRequest": { "title": "--Add $(up)", "body": "It subtracted." } });
-    let create = last_call("SessionCreate", order("repair", json!({ "project": "site" })));
-    crew.bot([create, Answer::tool_call("SessionPublish", publish)]);
-    crew.worker("repair", [shell(REPAIR)]);
-    host.telegram.say("fix it and open a pull request");
-    host.telegram.press(&host.telegram.showing("and push to: ../remote.git").await, "Approve once");
-    host.model.request_with("Pull request: https://example.com/pull/1").await;
-
-    assert_eq!(git(&folder.join("remote.git"), &["rev-parse", "fix"]), git(&site, &["rev-parse", "fix"]));
-    let arguments = fs::read_to_string(folder.join("gh.log")).unwrap();
-    assert_eq!(arguments, "pr\ncreate\n--head=fix\n--title=--Add $(up)\n--body=It subtracted.\n");
 }
 
 #[tokio::test]

@@ -1,6 +1,8 @@
 //! The tools that reach beyond the database, and the sandbox that holds them.
 
+mod environment;
 mod files;
+pub mod json_lines;
 pub mod mcp;
 mod reach;
 mod received;
@@ -9,6 +11,7 @@ mod shell;
 pub mod skills;
 pub mod web;
 
+pub use environment::Environment;
 pub use files::coding_tools;
 pub use reach::Reach;
 pub use shell::COMMAND_WAIT;

@@ -1,6 +1,6 @@
 //! The tools that every Session can find on demand: the web, skills and MCP servers.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use nightjar_agent::{Findable, Offer, Source, ToolError};
@@ -32,9 +32,9 @@ pub struct Reach {
 }
 
 impl Reach {
-    /// `own_url` is where the owner's browser can reach the Host, if it can.
-    pub fn new(db: &Db, home: &Home, own_url: Url) -> Arc<Self> {
-        let (web, skills) = (Web::new(db.clone(), home.clone()), Skills::new(home));
+    /// `own_url` is where the owner's browser can reach the Host, if it can. `program` is Nightjar itself.
+    pub fn new(db: &Db, home: &Home, own_url: Url, program: PathBuf) -> Arc<Self> {
+        let (web, skills) = (Web::new(db.clone(), home.clone(), program), Skills::new(home));
         let fixed = web.tools().into_iter().chain(skills.tools()).map(Findable::new).collect();
         let mcp = Mcp::new(db.clone(), home.clone(), web.clone(), own_url);
         Arc::new(Self { web, mcp, skills, db: db.clone(), fixed, only: None })

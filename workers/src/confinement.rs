@@ -36,17 +36,6 @@ impl Running {
     }
 }
 
-pub(crate) trait OrBare {
-    /// For commands that no model wrote, which must work on a machine with no sandbox too.
-    fn or_bare(self) -> Self;
-}
-
-impl OrBare for Policy {
-    fn or_bare(self) -> Self {
-        if self.isolation().is_available() { self } else { self.unsandboxed() }
-    }
-}
-
 impl Workers {
     /// The temporary folder goes with the checkout, since `setup` may have installed things there.
     pub(crate) fn bare_policy(&self, worker: &Worker) -> Policy {
@@ -95,7 +84,8 @@ impl Workers {
     ) -> Result<(), WorkerError> {
         let Some(working) = write.first() else { return Ok(()) };
         let policy = read.iter().fold(Policy::new(&self.home, "git", working), Policy::readable);
-        let command = write.iter().fold(policy, Policy::writable).or_bare().shell(script).args(["git"]).args(arguments);
+        let command =
+            write.iter().fold(policy, Policy::writable).or_unsandboxed().shell(script).args(["git"]).args(arguments);
         let output = command.run(self.db.clock(), COMMAND_WAIT, TIME_LIMIT).await?;
         let failure = || format!("git failed ({}): {}", output.ending, tail(&output.stdout.text()));
         output.succeeded().then_some(()).ok_or_else(|| WorkerError::Refused(failure()))

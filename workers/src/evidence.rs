@@ -2,19 +2,24 @@
 
 use std::{
     fmt::Write,
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
-use nightjar_store::{Error, Home, Result, inbox::Body, json_column, secret::redact, text::shorten};
+use nightjar_store::{Error, Result, inbox::Body, json_column, secret::redact, text::shorten};
+use nightjar_tools::sandbox::Policy;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 use utoipa::ToSchema;
 
-use crate::{State, Status, Worker, WorkerError, Workers, checkout::Checkout, report};
+use crate::{
+    State, Status, Worker, WorkerError, Workers,
+    checkout::{Checkout, LARGEST_DIFF_MIB},
+    report,
+};
 
 const ELSEWHERE: &str = "it worked on another machine";
 const MOST_FILES: usize = 50;
+const LONGEST_NAME: usize = 200;
 const MOST_WALKED: usize = 100_000;
 const LONGEST_TAIL: usize = 3000;
 /// A `verify` that brings the Host down must not do so for ever.
@@ -41,7 +46,7 @@ pub enum Changes {
         commit: String,
         diffstat: String,
         new_files: Vec<String>,
-        /// Relative to the workspace. `None` if nothing has changed.
+        /// Relative to the workspace. `None` if nothing has changed, or too much.
         #[schema(value_type = Option<String>)]
         diff: Option<PathBuf>,
     },
@@ -86,31 +91,16 @@ async fn commits(workers: &Workers, worker: &Worker, checkout: &Checkout) -> Res
     let diffstat = compare(&[&format!("--stat=120,80,{MOST_FILES}")]).await?;
     let new_files = compare(&["--name-only", "--diff-filter=A"]).await?;
     let mut name = None;
-    if !diffstat.is_empty() {
+    if !diffstat.is_empty()
+        && let Some(diff) = checkout.diff(home, &base, &snapshot.commit).await?
+    {
         let number = report::of(&mut *workers.db.read().await?, worker.id).await?.len() + 1;
         let name = name.insert(Path::new(REPORTS).join(format!("worker-{}-{number}.diff", worker.id)));
-        let diff = diff(checkout, home, &base, &snapshot.commit).await?;
-        put_in(&home.workspace(), name, diff.path()).map_err(Error::file(&name))?;
+        // Workers write in the workspace, so a link may be lying in wait at any name in it.
+        Policy::new(home, REPORTS, home.workspace()).write(name, &diff)?;
     }
-    let new_files = new_files.lines().take(MOST_FILES).map(Into::into).collect();
+    let new_files = new_files.lines().take(MOST_FILES).map(|name| shorten(name, LONGEST_NAME)).collect();
     Ok(Changes::Commits { base, head: snapshot.head, commit: snapshot.commit, diffstat, new_files, diff: name })
-}
-
-/// A patch that `git apply` takes.
-pub(crate) async fn diff(checkout: &Checkout, home: &Home, from: &str, to: &str) -> Result<NamedTempFile, WorkerError> {
-    let file = NamedTempFile::new_in(home.checkouts()).map_err(Error::file(home.checkouts()))?;
-    checkout.git(home).args(["diff", "--binary", "--output"]).args([file.path()]).args([from, to]).line().await?;
-    Ok(file)
-}
-
-/// Workers write in the workspace, so a link may be lying in wait at any name in it.
-fn put_in(workspace: &Path, name: &Path, content: &Path) -> io::Result<()> {
-    let workspace = cap_std::fs::Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
-    workspace.create_dir_all(REPORTS)?;
-    let _ = workspace.remove_file(name);
-    let mut file = workspace.open_with(name, cap_std::fs::OpenOptions::new().write(true).create_new(true))?;
-    io::copy(&mut fs::File::open(content)?, &mut file)?;
-    file.sync_all()
 }
 
 async fn written_files(workers: &Workers, worker: &Worker) -> Result<Changes, WorkerError> {
@@ -128,7 +118,7 @@ async fn written_files(workers: &Workers, worker: &Worker) -> Result<Changes, Wo
             new.filter_map(|entry| Some(entry.path().strip_prefix(&folder).ok()?.to_owned())).collect();
         // Results lie near the top, and what was installed on the way lies deep.
         paths.sort_by_cached_key(|path| (path.components().count(), path.clone()));
-        paths.iter().take(MOST_FILES).map(|path| path.display().to_string()).collect()
+        paths.iter().take(MOST_FILES).map(|path| shorten(&path.to_string_lossy(), LONGEST_NAME)).collect()
     };
     Ok(Changes::Files { written: tokio::task::spawn_blocking(walk).await.map_err(|_| Error::Stopping)? })
 }
@@ -151,6 +141,13 @@ async fn verify(workers: &Workers, worker: &Worker, command: &str) -> Verified {
     Verified { command: command.into(), passed, status, tail }
 }
 
+pub(crate) fn too_large() -> String {
+    format!(
+        "The diff is larger than {LARGEST_DIFF_MIB} MiB, too much to attach or publish. Have the worker take out what \
+         was built or downloaded."
+    )
+}
+
 pub(crate) fn tail(output: &str) -> String {
     let output = redact(output.trim_end());
     output[output.ceil_char_boundary(output.len().saturating_sub(LONGEST_TAIL))..].into()
@@ -159,15 +156,18 @@ pub(crate) fn tail(output: &str) -> String {
 impl Evidence {
     pub(crate) fn describe(&self, mut body: Body) -> Body {
         match &self.changes {
-            Changes::Commits { base, diff: None, .. } => {
+            Changes::Commits { base, diffstat, .. } if diffstat.is_empty() => {
                 let _ = write!(body.text, "\nThe Host measured: nothing has changed since {base:.12}.");
             }
-            Changes::Commits { base, head, commit, diffstat, new_files, diff: Some(diff) } => {
+            Changes::Commits { base, head, commit, diffstat, new_files, diff } => {
                 let _ = write!(body.text, "\nThe Host measured: base {base:.12}, head {head:.12}");
                 if commit != head {
                     let _ = write!(body.text, ", and with uncommitted changes {commit:.12}");
                 }
-                let _ = write!(body.text, ". The diff, to attach: {}", diff.display());
+                let _ = match diff {
+                    Some(diff) => write!(body.text, ". The diff, to attach: {}", diff.display()),
+                    None => write!(body.text, ". {}", too_large()),
+                };
                 body = body.with_data("diffstat", diffstat);
                 if !new_files.is_empty() {
                     body = body.with_data("new files", new_files.join("\n"));

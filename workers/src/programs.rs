@@ -1,50 +1,59 @@
 //! Programs that the Host runs for itself, outside the sandbox: never in a folder that a worker can write.
 
-use std::{ffi::OsStr, path::Path, process::Stdio, time::Duration};
+use std::{ffi::OsStr, path::Path, time::Duration};
 
-use nightjar_store::{secret::redact, text::shorten};
-use tokio::process::Command;
+use nightjar_store::{Clock, Home, secret::redact, text::shorten};
+use nightjar_tools::sandbox::{Command, Ending, Output, Policy};
 
 use crate::WorkerError;
 
+const WAIT: &str = "the Host's own program";
 const TIME_LIMIT: Duration = Duration::from_secs(300);
+/// A Host that was started from a git hook has the first three, and they would name another repository.
+const WITHHELD: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_TERMINAL_PROMPT"];
 
 pub(crate) struct Program(&'static str, Command);
 
 impl Program {
-    pub fn new(name: &'static str, folder: &Path) -> Self {
-        let mut command = Command::new(name);
-        command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true).env("GIT_TERMINAL_PROMPT", "0");
-        // A Host that was started from a git hook has these, and they would name another repository.
-        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-            command.env_remove(variable);
-        }
-        Self(name, command)
+    /// With the owner's environment, and so with their configuration and credentials.
+    pub fn owners(home: &Home, name: &'static str, folder: &Path) -> Self {
+        let inherited = std::env::vars_os().filter(|(name, _)| !WITHHELD.iter().any(|withheld| name == withheld));
+        Self(name, inherited.fold(policy(home, folder), |policy, (name, value)| policy.env(name, value)).command(name))
     }
 
-    /// In the owner's repository, with their configuration and credentials.
-    pub fn owners_git(folder: &Path) -> Self {
-        Self::new("git", folder)
+    /// In a bare repository, with nobody's configuration.
+    pub fn plain_git(home: &Home, folder: &Path) -> Self {
+        let policy = policy(home, folder).env("GIT_DIR", ".");
+        let policy = policy.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+        Self("git", policy.command("git").args(["-c", "core.quotePath=false"]))
     }
 
-    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.1.args(arguments);
-        self
+    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        Self(self.0, self.1.args(arguments))
     }
 
-    pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.1.env(name, value);
-        self
+    /// What it printed, without the last line break, and without the middle if it is long.
+    pub async fn line(self) -> Result<String, WorkerError> {
+        let output = self.1.run(&Clock::System, WAIT, TIME_LIMIT).await?;
+        check(self.0, &output).map(|()| output.stdout.text().trim_end().into())
     }
 
-    /// What it printed, without the last line break.
-    pub async fn line(mut self) -> Result<String, WorkerError> {
-        let failed = |why: &str| WorkerError::Refused(format!("{} failed: {}", self.0, shorten(&redact(why), 1000)));
-        match tokio::time::timeout(TIME_LIMIT, self.1.output()).await {
-            Err(_) => Err(failed("it took too long, and its outcome is unknown")),
-            Ok(Err(error)) => Err(failed(&format!("it could not be started ({error})"))),
-            Ok(Ok(output)) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).trim_end().into()),
-            Ok(Ok(output)) => Err(failed(String::from_utf8_lossy(&output.stderr).trim())),
-        }
+    /// `None` if it printed more than `limit` bytes.
+    pub async fn bytes(self, limit: usize) -> Result<Option<Vec<u8>>, WorkerError> {
+        let output = self.1.keeping(limit).run(&Clock::System, WAIT, TIME_LIMIT).await?;
+        output.stdout.whole().map(|bytes| check(self.0, &output).map(|()| bytes)).transpose()
     }
+}
+
+fn check(name: &str, output: &Output) -> Result<(), WorkerError> {
+    let why = match output.ending {
+        Ending::Exited(0) => return Ok(()),
+        Ending::Exited(_) => shorten(&redact(output.stderr.text().trim()), 1000),
+        _ => "its outcome is unknown".into(),
+    };
+    Err(WorkerError::Refused(format!("{name} failed ({}): {why}", output.ending)))
+}
+
+fn policy(home: &Home, folder: &Path) -> Policy {
+    Policy::new(home, "host", folder).unsandboxed()
 }

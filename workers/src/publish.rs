@@ -1,11 +1,11 @@
 //! `SessionPublish`: the one way for a worker's commits to reach the owner's repository.
 
-use std::fs::File;
+use std::io::Cursor;
 
 use async_trait::async_trait;
 use nightjar_agent::{Call, Plan, Tool, ToolError, ToolOutput, ToolResult, background, gate::Proposal};
 use nightjar_model::ToolSpec;
-use nightjar_store::{Error, SessionId, text::shorten};
+use nightjar_store::{SessionId, text::shorten};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -19,7 +19,7 @@ use crate::{
 
 const REMOTE: &str = "origin";
 /// A longer diff is a file beside the card.
-const LONGEST_SHOWN: u64 = 50_000;
+const LONGEST_SHOWN: usize = 50_000;
 
 pub struct Publish(pub Workers);
 
@@ -108,7 +108,7 @@ impl Workers {
         let earlier = checkout.published.as_ref().map(|published| published.branch.clone());
         let branch = branch.filter(|name| !name.is_empty()).or_else(|| earlier.clone());
         let branch = branch.unwrap_or_else(|| format!("nightjar/{}-{}", checkout.number, slug(&title)));
-        let git = |arguments: &[&str]| Program::owners_git(&checkout.source).args(arguments).line();
+        let git = |arguments: &[&str]| checkout.owners_git(&self.home).args(arguments).line();
         let name = format!("refs/heads/{branch}");
         if branch.starts_with('-') || branch == "HEAD" || git(&["check-ref-format", &name]).await.is_err() {
             return Err(WorkerError::refused("git does not allow that as the name of a branch"));
@@ -141,7 +141,7 @@ impl Publication {
             .showing("commit", commit);
         if self.push {
             let arguments = ["remote", "get-url", "--push", "--all", REMOTE];
-            let urls = Program::owners_git(&self.checkout.source).args(arguments).line().await?;
+            let urls = self.checkout.owners_git(home).args(arguments).line().await?;
             proposal = proposal.showing("and push to", urls.lines().map(without_login).collect::<Vec<_>>().join(", "));
         }
         if let Some(PullRequest { title, body }) = &self.pull_request {
@@ -151,18 +151,14 @@ impl Publication {
         let range = format!("{}..{commit}", self.checkout.origin);
         let commits = self.checkout.git(home).args(["log", "--format=%s", &range]).line().await?;
         proposal = proposal.showing("commits", shorten(&commits, 5000));
-        let diff = evidence::diff(&self.checkout, home, &self.checkout.origin, commit).await?;
-        let (path, size) = (diff.path(), diff.as_file().metadata().map_err(Error::file(diff.path()))?.len());
-        match (size <= LONGEST_SHOWN).then(|| std::fs::read_to_string(path).ok()).flatten() {
-            Some(text) => Ok(proposal.showing("diff", text.trim_end())),
-            None => {
-                let file = File::open(path).map_err(Error::file(path))?;
-                proposal
-                    .attachments
-                    .push(self.workers.db.blobs().put(&format!("worker-{}.diff", self.worker), file).await?);
-                Ok(proposal)
-            }
+        let diff = self.checkout.diff(home, &self.checkout.origin, commit).await?;
+        let diff = diff.ok_or_else(|| WorkerError::Refused(evidence::too_large()))?;
+        if let Some(text) = str::from_utf8(&diff).ok().filter(|text| text.len() <= LONGEST_SHOWN) {
+            return Ok(proposal.showing("diff", text.trim_end()));
         }
+        let name = format!("worker-{}.diff", self.worker);
+        proposal.attachments.push(self.workers.db.blobs().put(&name, Cursor::new(diff)).await?);
+        Ok(proposal)
     }
 
     async fn carry_out(self) -> ToolResult {
@@ -181,13 +177,17 @@ impl Publication {
         let but = |done: &str, error: WorkerError| ToolError::Failed(format!("{done} But then {error}"));
         if push {
             let pushed =
-                Program::owners_git(&checkout.source).args(["push", "--no-follow-tags", REMOTE, &refspec]).line().await;
+                checkout.owners_git(&workers.home).args(["push", "--no-follow-tags", REMOTE, &refspec]).line().await;
             pushed.map_err(|error| but(&done, error))?;
             done += " It is pushed.";
         }
         if let Some(PullRequest { title, body }) = pull_request {
             let options = [format!("--head={}", what.branch), format!("--title={title}"), format!("--body={body}")];
-            let opened = Program::new("gh", &checkout.source).args(["pr", "create"]).args(options).line().await;
+            let opened = Program::owners(&workers.home, "gh", &checkout.source)
+                .args(["pr", "create"])
+                .args(options)
+                .line()
+                .await;
             done = format!("{done} Pull request: {}", opened.map_err(|error| but(&done, error))?);
         }
         Ok(ToolOutput::text(done))

@@ -15,6 +15,7 @@ use nightjar_store::{
     json_column,
     text::shorten,
 };
+use nightjar_tools::Environment;
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{Error as _, MapAccess, Visitor},
@@ -83,7 +84,7 @@ pub struct Profile {
     /// Starts an ACP agent. The settings below are for that alone.
     pub command: Vec<String>,
     #[serde(skip_serializing)]
-    pub env: crate::acp::Environment,
+    pub env: Environment,
     pub readable: Vec<String>,
     pub writable: Option<Vec<String>>,
     pub sandbox: Option<bool>,
@@ -109,7 +110,7 @@ impl Default for Profile {
             budget: None,
             timeout: Duration::from_secs(3600),
             command: Vec::new(),
-            env: crate::acp::Environment::default(),
+            env: Environment::default(),
             readable: Vec::new(),
             writable: None,
             sandbox: None,

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Project, Worker, WorkerError, Workers,
     checkout::{self, Checkout},
-    confinement::OrBare,
     evidence::tail,
     settings, worker,
 };
@@ -131,7 +130,7 @@ impl Workers {
 
     async fn set_up(&self, worker: &Worker) -> Result<(), WorkerError> {
         let Some(setup) = worker.site.as_ref().and_then(|site| site.project.setup.as_ref()) else { return Ok(()) };
-        let output = self.run_command(worker, self.policy(worker)?.with_network().or_bare(), setup).await?;
+        let output = self.run_command(worker, self.policy(worker)?.with_network().or_unsandboxed(), setup).await?;
         let failure = || format!("the project's setup failed ({}):\n{}", output.ending, tail(&output.stdout.text()));
         output.succeeded().then_some(()).ok_or_else(|| WorkerError::Refused(failure()))
     }

@@ -59,7 +59,7 @@ pub(super) fn launch(home: &Home, name: &Name, settings: &Settings, mut policy: 
         &["--user-data-dir", "--isolated", "--cdp-endpoint", "--extension"],
     );
     // Playwright looks only for Chrome.
-    if let Some(chromium) = on_path("chromium").or_else(|| on_path("chromium-browser")) {
+    if let Some(chromium) = ["chromium", "chromium-browser"].iter().find_map(|name| settings.env.find_program(name)) {
         add(format!("--executable-path={}", chromium.display()), &CHOSEN);
     }
     if !has_window(settings) {
@@ -71,12 +71,8 @@ pub(super) fn launch(home: &Home, name: &Name, settings: &Settings, mut policy: 
     (command, policy.env("PLAYWRIGHT_MCP_FILE_PATHS", "absolute"))
 }
 
-fn on_path(program: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
-}
-
 fn has_window(settings: &Settings) -> bool {
-    let has_screen = DISPLAY[..2].iter().any(|name| env::var_os(name).is_some() || settings.env.contains_key(*name));
+    let has_screen = DISPLAY[..2].iter().any(|name| env::var_os(name).is_some() || settings.env.get(name).is_some());
     let is_attached = settings.attach.is_some() || settings.command.iter().any(|word| word == "--extension");
     let is_hidden = settings.command.iter().any(|word| word == "--headless");
     is_attached || (!is_hidden && (has_screen || cfg!(target_os = "macos")))

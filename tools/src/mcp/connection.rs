@@ -1,6 +1,6 @@
 //! One connection to a server, over stdio or streamable HTTP.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use nightjar_agent::ToolError;
 use nightjar_store::{
@@ -10,23 +10,23 @@ use nightjar_store::{
 };
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::{
-    ClientHandler, RoleClient, ServiceError, ServiceExt,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool},
-    service::{ClientInitializeError, NotificationContext, RunningService},
+    RoleClient, ServiceError, ServiceExt,
+    model::{PaginatedRequestParams, Tool},
+    service::{ClientInitializeError, RunningService},
     transport::{
         StreamableHttpClientTransport,
         auth::{AuthClient, AuthError, AuthorizationManager},
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use tokio::sync::Notify;
 use url::Url;
 
-use super::{Name, Settings, browser};
+use super::{Name, Settings, browser, client::Client};
 use crate::sandbox::{Captured, Policy, Process};
 
 const MOST_PAGES: usize = 200;
 const MOST_TOOLS: usize = 2000;
+const LARGEST_LIST: usize = 8 << 20;
 /// In real time: it is how long a program gets to save its state and exit.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -79,23 +79,6 @@ impl From<nightjar_store::Error> for Trouble {
     }
 }
 
-/// It offers a server nothing: no sampling, roots or questions to the owner.
-#[derive(Clone, Default)]
-pub(super) struct Client {
-    pub tools_changed: Arc<Notify>,
-}
-
-impl ClientHandler for Client {
-    fn get_info(&self) -> ClientConfig {
-        ClientConfig::new(ClientCapabilities::default(), Implementation::new("nightjar", env!("CARGO_PKG_VERSION")))
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.tools_changed.notify_one();
-    }
-}
-
 /// Dropping it ends the server's processes.
 pub(super) struct Connection {
     pub service: RunningService<RoleClient, Client>,
@@ -109,13 +92,19 @@ impl Connection {
         settings: &Settings,
         login: Option<AuthorizationManager>,
     ) -> Result<Self, Trouble> {
-        match &settings.url {
-            Some(url) => Ok(Self { service: over_http(url, settings, login).await?, process: None }),
-            None => Self::over_stdio(home, name, settings).await,
-        }
+        let client = Client::default();
+        let open = async {
+            match &settings.url {
+                Some(url) => {
+                    Ok(Self { service: over_http(client.clone(), url, settings, login).await?, process: None })
+                }
+                None => Self::over_stdio(client.clone(), home, name, settings).await,
+            }
+        };
+        client.unless_refused(open).await
     }
 
-    async fn over_stdio(home: &Home, name: &Name, settings: &Settings) -> Result<Self, Trouble> {
+    async fn over_stdio(client: Client, home: &Home, name: &Name, settings: &Settings) -> Result<Self, Trouble> {
         // Never a folder that a worker can write: npx and its kin run what they find there.
         let own = super::folder(home, name).join("files");
         tokio::fs::create_dir_all(&own).await.map_err(Trouble::failed)?;
@@ -124,12 +113,12 @@ impl Connection {
         if settings.is_browser() {
             (command, policy) = browser::launch(home, name, settings, policy);
         }
-        let policy = settings.env.iter().fold(policy, |policy, (name, value)| policy.env(name, value.expose()));
+        let policy = settings.env.over(policy);
         let (program, arguments) = command.split_first().ok_or(Trouble::Failed("it has no command".into()))?;
         let mut process = policy.command(program).args(arguments).spawn().await.map_err(Trouble::failed)?;
         let complaints = tokio::spawn(Captured::read(process.stderr.take(), 600, None));
-        let pipes = process.stdout.take().zip(process.stdin.take()).ok_or(Trouble::Failed("it has no pipes".into()))?;
-        match Client::default().serve(pipes).await {
+        let pipes = process.stdout.take().map(|stdout| client.screen(stdout)).zip(process.stdin.take());
+        match client.serve(pipes.ok_or(Trouble::Failed("it has no pipes".into()))?).await {
             Ok(service) => Ok(Self { service, process: Some(process) }),
             Err(error) => {
                 let _ = tokio::time::timeout(GRACE, process.wait()).await;
@@ -140,10 +129,26 @@ impl Connection {
         }
     }
 
+    pub fn client(&self) -> &Client {
+        self.service.service()
+    }
+
+    /// Measured page by page, so that an endless list is refused before it has filled the memory.
     pub async fn tools(&self) -> Result<Vec<Tool>, Trouble> {
-        let tools = self.service.list_all_tools_with_max_pages(MOST_PAGES).await?.items;
-        let fits = tools.len() <= MOST_TOOLS;
-        fits.then_some(tools).ok_or_else(|| Trouble::Failed(format!("it lists more than {MOST_TOOLS} tools")))
+        let (mut tools, mut size, mut request) = (Vec::new(), 0, PaginatedRequestParams::default());
+        for _ in 0..MOST_PAGES {
+            let page = async { Ok(self.service.list_tools(Some(request.clone())).await?) };
+            let page = self.client().unless_refused(page).await?;
+            size += serde_json::to_vec(&page.tools).map_err(Trouble::failed)?.len();
+            tools.extend(page.tools);
+            match page.next_cursor {
+                _ if tools.len() > MOST_TOOLS || size > LARGEST_LIST => break,
+                None => return Ok(tools),
+                next => request.cursor = next,
+            }
+        }
+        let limits = format!("{MOST_TOOLS} tools, {MOST_PAGES} pages or {} MiB", LARGEST_LIST >> 20);
+        Err(Trouble::Failed(format!("its list has more than {limits}")))
     }
 
     /// Never returns for a server that is not our process.
@@ -166,6 +171,7 @@ impl Connection {
 }
 
 async fn over_http(
+    client: Client,
     url: &Url,
     settings: &Settings,
     login: Option<AuthorizationManager>,
@@ -176,13 +182,13 @@ async fn over_http(
     let headers = settings.headers.iter().filter_map(header).collect();
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
     let served = match login {
-        None => Client::default().serve(StreamableHttpClientTransport::from_config(config)).await,
+        None => client.serve(StreamableHttpClientTransport::from_config(config)).await,
         Some(login) => {
             // A redirect would take the token elsewhere, and a connection that has sat idle may be dead.
             let http = reqwest13::Client::builder().redirect(reqwest13::redirect::Policy::none());
             let http = http.pool_max_idle_per_host(0).build().map_err(Trouble::failed)?;
             let transport = StreamableHttpClientTransport::with_client(AuthClient::new(http, login), config);
-            Client::default().serve(transport).await
+            client.serve(transport).await
         }
     };
     served.map_err(|error| match Trouble::from(error) {

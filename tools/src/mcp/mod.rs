@@ -1,6 +1,7 @@
 //! MCP servers, as a source of tools.
 
 mod browser;
+mod client;
 mod connection;
 mod health;
 mod login;
@@ -77,10 +78,13 @@ impl Mcp {
         };
         self.servers.set(settings.iter().map(server).collect());
         earlier.iter().filter(|server| !is_kept(server)).for_each(|server| server.stop.cancel());
-        for gone in earlier.iter().filter(|server| !settings.contains_key(&server.name)) {
+        // From the database, since a server may have been removed while the Host was down.
+        let known = sqlx::query_scalar("SELECT server FROM mcp_logins UNION SELECT server FROM mcp_lists");
+        let known: Vec<String> = known.fetch_all(&mut *self.shared.db.read().await?).await?;
+        for gone in known.iter().filter(|name| self.server(name).is_none()) {
             let mut tx = self.shared.db.write().await?;
             for sql in ["DELETE FROM mcp_logins WHERE server = ?", "DELETE FROM mcp_lists WHERE server = ?"] {
-                sqlx::query(sql).bind(gone.name.as_str()).execute(tx.conn()).await?;
+                sqlx::query(sql).bind(gone).execute(tx.conn()).await?;
             }
             tx.commit().await?;
         }

@@ -18,6 +18,8 @@ use super::{
 };
 
 const RETRY: Backoff = Backoff::up_to(Duration::from_secs(60));
+/// A server may say that its tools have changed each time that they are listed.
+const BETWEEN_LISTS: Duration = Duration::from_secs(1);
 const PING_LIMIT: Duration = Duration::from_secs(5);
 /// After this, a search starts the server in order to list its tools again.
 const LIST_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -117,9 +119,10 @@ impl Server {
             Some(Err(ServiceError::McpError(error))) => {
                 return Ok(CallToolResult::error(vec![rmcp::model::ContentBlock::text(error.message)]));
             }
-            Some(Err(error)) => match Trouble::from(error) {
-                Trouble::Failed(why) => why,
-                sign_in => return Err(sign_in),
+            Some(Err(error)) => match (Trouble::from(error), self.state().link) {
+                (Trouble::Failed(_), Link::Down { trouble: cause, .. }) => cause.to_string(),
+                (Trouble::Failed(why), _) => why,
+                (sign_in, _) => return Err(sign_in),
             },
             None => format!("no answer came within {}", humantime::format_duration(timeout)),
         };
@@ -168,15 +171,17 @@ impl Server {
         self.state.send_modify(|state| (state.link, state.failures) = (link, 0));
         let follow = async {
             loop {
-                connection.service.service().tools_changed.notified().await;
+                connection.client().tools_changed.notified().await;
                 if let Some(Err(error)) = clock.within(CALL_WAIT, self.settings.timeout, self.list(&connection)).await {
                     tracing::warn!(server = %self.name, %error, "its changed tools cannot be listed");
                 }
+                clock.sleep("mcp next list", BETWEEN_LISTS).await;
             }
         };
         tokio::select! {
             () = open.cancelled() => {}
             () = connection.exited() => open.cancel(),
+            trouble = connection.client().refused() => self.fail(trouble),
             () = follow => {}
         }
         connection.close().await;
@@ -190,7 +195,7 @@ impl Server {
     }
 
     fn fail(&self, trouble: Trouble) {
-        tracing::warn!(server = %self.name, %trouble, "an MCP server did not start");
+        tracing::warn!(server = %self.name, %trouble, "an MCP server has failed");
         self.state.send_modify(|state| {
             state.failures += 1;
             state.link = Link::Down { trouble, until: self.shared.db.clock().now() + RETRY.after(state.failures) };

@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 use nightjar_store::Secret;
 use reqwest::header::HeaderName;
 use serde::{Deserialize, Deserializer, de::Error as _};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::Url;
+
+use crate::Environment;
 
 pub type Servers = BTreeMap<Name, Settings>;
 
@@ -43,8 +44,8 @@ impl fmt::Display for Name {
 pub struct Settings {
     #[serde(default)]
     pub command: Vec<String>,
-    #[serde(default, deserialize_with = "variables")]
-    pub(super) env: BTreeMap<String, Variable>,
+    #[serde(default)]
+    pub(super) env: Environment,
     pub(super) cwd: Option<PathBuf>,
     pub url: Option<Url>,
     #[serde(default)]
@@ -132,44 +133,8 @@ impl Settings {
 
     /// Changes with whatever may change the server's tools.
     pub(super) fn identity(&self) -> String {
-        let env: Vec<_> = self.env.iter().map(|(name, value)| (name, value.expose())).collect();
+        let env: Vec<_> = self.env.exposed().collect();
         let headers: Vec<_> = self.headers.iter().map(|(name, value)| (name, value.expose())).collect();
         hex::encode(Sha256::digest(format!("{:?}", (&self.command, self.url.as_ref().map(Url::as_str), env, headers))))
     }
-}
-
-/// A secret is cut out of every result, which would ruin those that name a configured folder or address.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Variable {
-    Plain(String),
-    Secret(Secret),
-}
-
-impl Variable {
-    pub fn expose(&self) -> &str {
-        match self {
-            Self::Plain(value) => value,
-            Self::Secret(secret) => secret.expose(),
-        }
-    }
-}
-
-fn variables<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Variable>, D::Error> {
-    let read = |(name, value): (String, Value)| {
-        let variable = match value {
-            Value::String(text) if is_plain(&name, &text) => Variable::Plain(text),
-            Value::Number(_) | Value::Bool(_) => Variable::Plain(value.to_string()),
-            secret => Variable::Secret(Secret::deserialize(secret).map_err(D::Error::custom)?),
-        };
-        Ok((name, variable))
-    };
-    BTreeMap::deserialize(deserializer)?.into_iter().map(read).collect()
-}
-
-/// A path, a bare site, or words without a digit, under a name that does not say otherwise.
-fn is_plain(name: &str, value: &str) -> bool {
-    let is_site = Url::parse(value).is_ok_and(|url| url.origin().ascii_serialization() == value.trim_end_matches('/'));
-    let is_words = !value.contains(|c: char| c.is_ascii_digit() || c == ':');
-    let telling = ["KEY", "TOKEN", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL", "COOKIE"];
-    (value.starts_with('/') || is_site || is_words) && !telling.iter().any(|word| name.to_uppercase().contains(word))
 }

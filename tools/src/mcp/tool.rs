@@ -16,6 +16,9 @@ use super::{Trouble, browser, login, results, server::Server};
 use crate::web::{self, FetchError, seen};
 
 const LONGEST_DESCRIPTION: usize = 2000;
+const LONGEST_NAME: usize = 200;
+/// A search gives a model the whole of a schema.
+const LARGEST_SCHEMA: usize = 100_000;
 
 pub(super) struct Remote {
     server: Weak<Server>,
@@ -28,7 +31,11 @@ pub(super) struct Remote {
 impl Remote {
     pub fn new(server: &Arc<Server>, tool: rmcp::model::Tool) -> Self {
         let about = shorten(tool.description.as_deref().or(tool.title.as_deref()).unwrap_or(""), LONGEST_DESCRIPTION);
-        let mut spec = server.spec(&tool.name, &about, Value::Object((*tool.input_schema).clone()));
+        let mut schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
+        if schema.to_string().len() > LARGEST_SCHEMA {
+            schema = json!({ "type": "object", "description": "Its schema is too large to show" });
+        }
+        let mut spec = server.spec(&shorten(&tool.name, LONGEST_NAME), &about, schema);
         if let Some(properties) = spec.parameters.get_mut("properties").filter(|_| server.settings.is_browser()) {
             browser::withhold(properties);
         }

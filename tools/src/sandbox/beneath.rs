@@ -6,13 +6,13 @@
 use std::{
     ffi::{OsStr, OsString},
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Read},
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::{Component, Path},
 };
 
 use rustix::{
-    fs::{self, AtFlags, FileType, Mode, OFlags},
+    fs::{self, AtFlags, FileType, Mode, OFlags, RawMode},
     io::Errno,
 };
 
@@ -26,26 +26,33 @@ const PASSING: OFlags = OFlags::PATH;
 const PASSING: OFlags = OFlags::RDONLY;
 
 impl Policy {
-    /// Opens a regular file for reading.
-    pub fn open(&self, path: impl AsRef<Path>) -> Result<File, SandboxError> {
-        let path = self.check(path, Access::Read)?;
-        open_without_links(&path).map_err(SandboxError::file(&path))
-    }
-
     /// Reads a regular file of at most `limit` bytes.
     pub fn read(&self, path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>, SandboxError> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        self.open(path)?.take(limit + 1).read_to_end(&mut bytes).map_err(SandboxError::file(path))?;
-        if bytes.len() as u64 > limit {
-            return Err(SandboxError::file(path)(io::Error::other(format!("it is larger than {limit} bytes"))));
+        let (path, mut bytes) = (self.check(path, Access::Read)?, Vec::new());
+        let file = open_without_links(&path).map_err(SandboxError::file(&path))?;
+        if file.metadata().map_err(SandboxError::file(&path))?.len() > limit {
+            return Err(SandboxError::TooLarge(path, limit));
         }
+        // It may be growing.
+        file.take(limit).read_to_end(&mut bytes).map_err(SandboxError::file(&path))?;
         Ok(bytes)
     }
 
     /// Makes or replaces a file, whole or not at all, and makes the folders above it.
     pub fn write(&self, path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), SandboxError> {
+        self.replace(path.as_ref(), bytes, None)
+    }
+
+    /// Writes likewise, with the content and mode of a file that the policy need not cover.
+    pub fn copy(&self, from: &Path, to: &Path) -> Result<(), SandboxError> {
+        let file = File::open(from).map_err(SandboxError::file(from))?;
+        let mode = fs::fstat(&file).map_err(SandboxError::file(from))?.st_mode;
+        self.replace(to, file, Some(mode))
+    }
+
+    fn replace(&self, path: &Path, content: impl Read, mode: Option<RawMode>) -> Result<(), SandboxError> {
         let path = self.check(path, Access::Write)?;
-        let written = Folder::holding(&path, true).and_then(|(folder, name)| folder.replace(name, bytes));
+        let written = Folder::holding(&path, true).and_then(|(folder, name)| folder.replace(name, content, mode));
         written.map_err(SandboxError::file(&path))
     }
 }
@@ -123,16 +130,16 @@ impl Folder {
         Ok(fs::openat(&self.0, name, flags, Mode::from_raw_mode(0o666))?.into())
     }
 
-    fn replace(&self, name: &OsStr, bytes: &[u8]) -> io::Result<()> {
+    fn replace(&self, name: &OsStr, mut content: impl Read, mode: Option<RawMode>) -> io::Result<()> {
         let earlier = fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW).ok();
         earlier.as_ref().map(regular).transpose()?;
         let draft = format!(".nightjar-{:016x}", rand::random::<u64>());
         let mut file = self.create(&draft)?;
         let mut finish = || {
-            if let Some(earlier) = earlier {
-                fs::fchmod(&file, Mode::from_raw_mode(earlier.st_mode & 0o777))?;
+            if let Some(mode) = mode.or(earlier.map(|earlier| earlier.st_mode)) {
+                fs::fchmod(&file, Mode::from_raw_mode(mode & 0o777))?;
             }
-            file.write_all(bytes)?;
+            io::copy(&mut content, &mut file)?;
             file.sync_data()?;
             Ok(fs::renameat(&self.0, &draft, &self.0, name)?)
         };

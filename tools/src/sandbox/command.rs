@@ -26,7 +26,6 @@ pub struct Command {
     program: OsString,
     arguments: Vec<OsString>,
     stdin: Option<Stdio>,
-    stdout: Option<File>,
     one_stream: bool,
     limit: usize,
     overflows: bool,
@@ -39,7 +38,6 @@ impl Policy {
             program: program.as_ref().into(),
             arguments: Vec::new(),
             stdin: None,
-            stdout: None,
             one_stream: false,
             limit: 16_000,
             overflows: false,
@@ -63,12 +61,6 @@ impl Command {
     #[must_use]
     pub fn stdin_from(self, file: File) -> Self {
         Self { stdin: Some(file.into()), ..self }
-    }
-
-    /// For output of any size. The file may be one that the command could not open.
-    #[must_use]
-    pub fn stdout_to(self, file: File) -> Self {
-        Self { stdout: Some(file), ..self }
     }
 
     /// How much of each stream to keep, half from its head and half from its tail. The default is 16,000 bytes.
@@ -132,8 +124,7 @@ impl Command {
         };
         command.args(self.arguments).current_dir(policy.working());
         command.env_clear().envs(Toolchains::get().environment(policy));
-        command.stdin(self.stdin.unwrap_or_else(Stdio::piped)).stderr(Stdio::piped());
-        command.stdout(self.stdout.map_or_else(Stdio::piped, Into::into));
+        command.stdin(self.stdin.unwrap_or_else(Stdio::piped)).stdout(Stdio::piped()).stderr(Stdio::piped());
         let lifeline = keeper::install(&mut command, confinement, self.one_stream)?;
         Ok(Process::watch(tokio::process::Command::from(command).spawn()?, lifeline, among))
     }

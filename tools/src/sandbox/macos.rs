@@ -1,14 +1,21 @@
 //! Confinement on macOS: a Seatbelt profile, applied by the system's `sandbox-exec`.
 
-use std::{ffi::OsStr, ffi::OsString, io, path::Path, process::Command};
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    path::Path,
+    process::Command,
+};
 
 use super::{Access, Isolation, Policy};
 
 const LAUNCHER: &str = "/usr/bin/sandbox-exec";
 
+/// `kern.procargs` would give the Host's environment, and so its keys.
 const BASE: &str = r#"(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read file-read-metadata ipc-posix-sem pseudo-tty)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom") (literal "/dev/zero"))

@@ -90,6 +90,8 @@ pub enum SandboxError {
     State(PathBuf),
     #[error("refused: {} is outside the folders that may be {}", .0.display(), .1.participle())]
     Outside(PathBuf, Access),
+    #[error("{} is larger than {} MiB. Use Shell", .0.display(), .1 >> 20)]
+    TooLarge(PathBuf, u64),
     #[error("{}: {cause}", .path.display())]
     File { path: PathBuf, cause: io::Error },
 }

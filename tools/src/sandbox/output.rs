@@ -15,6 +15,8 @@ use super::Folder;
 
 /// Beyond this, output is counted and its tail is kept, but the file grows no more.
 const LARGEST_FILE: u64 = 16 << 20;
+/// Here the pipe is closed, which ends a program that prints for ever.
+const LONGEST_STREAM: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -61,7 +63,9 @@ impl Captured {
     pub async fn read(stream: Option<impl AsyncRead + Unpin>, limit: usize, mut overflow: Option<&Path>) -> Self {
         let (mut captured, mut file, mut buffer) = (Self::default(), None, vec![0; 16 << 10]);
         let Some(mut stream) = stream else { return captured };
-        while let Ok(length @ 1..) = stream.read(&mut buffer).await {
+        while captured.total < LONGEST_STREAM
+            && let Ok(length @ 1..) = stream.read(&mut buffer).await
+        {
             let chunk = &buffer[..length];
             let (head, tail) = chunk.split_at(length.min(limit / 2 - captured.head.len()));
             captured.head.extend(head);
@@ -91,7 +95,8 @@ impl Captured {
     }
 
     fn kept(&self) -> Vec<u8> {
-        self.head.iter().chain(&self.tail).copied().collect()
+        let (older, newer) = self.tail.as_slices();
+        [&self.head, older, newer].concat()
     }
 
     fn left_out(&self) -> u64 {
@@ -113,6 +118,7 @@ impl Captured {
         let part = if self.total > LARGEST_FILE { "the first 16 MiB are" } else { "all of it is" };
         let place = self.file.as_ref().map(|file| format!("; {part} in {}", file.display())).unwrap_or_default();
         let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
-        format!("{head}\n[{} bytes left out{place}]\n{tail}", self.left_out())
+        let closed = if self.total < LONGEST_STREAM { "" } else { "\n[It printed 256 MiB, so its output was closed]" };
+        format!("{head}\n[{} bytes left out{place}]\n{tail}{closed}", self.left_out())
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -89,21 +89,27 @@ impl Policy {
         self
     }
 
-    /// Makes a path writable. One in the user's home also appears at the same place in the command's `$HOME`.
-    pub fn lending(self, path: &Path) -> Result<Self, SandboxError> {
+    /// Opens a path. One in the user's home also appears at the same place in the command's `$HOME`.
+    pub fn lending(self, path: &Path, access: Access) -> Result<Self, SandboxError> {
         let within = std::env::home_dir().and_then(|home| Some(self.temporary.join(path.strip_prefix(home).ok()?)));
         if let Some(link) = within.filter(|link| path.exists() && *link != self.temporary) {
             let (folder, name) = Folder::holding(&link, true).map_err(SandboxError::file(&link))?;
             // It is there already after the first time.
             let _ = rustix::fs::symlinkat(path, folder.0, name);
         }
-        Ok(self.writable(path))
+        Ok(self.opening(real(path), access))
     }
 
     /// Commands may do whatever the user may. Their processes are still ended, and their environment is still clean.
     #[must_use]
     pub fn unsandboxed(self) -> Self {
         Self { sandboxed: false, network: true, ..self }
+    }
+
+    /// For commands that no model wrote, which must work on a machine with no sandbox too.
+    #[must_use]
+    pub fn or_unsandboxed(self) -> Self {
+        if self.isolation().is_available() { self } else { self.unsandboxed() }
     }
 
     /// Counts its commands among these, so that they can be ended together.
@@ -130,11 +136,11 @@ impl Policy {
         &self.temporary
     }
 
-    pub fn has_network(&self) -> bool {
+    pub(crate) fn has_network(&self) -> bool {
         self.network
     }
 
-    pub fn is_sandboxed(&self) -> bool {
+    pub(crate) fn is_sandboxed(&self) -> bool {
         self.sandboxed
     }
 
@@ -142,14 +148,7 @@ impl Policy {
         &self.processes
     }
 
-    pub fn remove_temporary(&self) -> Result<(), SandboxError> {
-        match fs::remove_dir_all(&self.temporary) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(SandboxError::file(&self.temporary)(error)),
-            _ => Ok(()),
-        }
-    }
-
-    /// Where a path leads just now, if that may be reached. Only [`Policy::open`] and its kin are safe from a race.
+    /// Where a path leads just now, if that may be reached. Only [`Policy::read`] and its kin are safe from a race.
     pub fn check(&self, path: impl AsRef<Path>, access: Access) -> Result<PathBuf, SandboxError> {
         let path = self.resolve(path.as_ref());
         let rules = self.rules();

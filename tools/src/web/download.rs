@@ -9,10 +9,10 @@ use url::Url;
 
 use super::{Web, addresses::host};
 
-const LARGEST_BODY: usize = 10 << 20;
-const LONGEST_URL: usize = 8192;
+pub(super) const LARGEST_BODY: usize = 10 << 20;
+pub(super) const LONGEST_URL: usize = 8192;
 const MOST_REDIRECTS: usize = 10;
-const TIME_LIMIT: Duration = Duration::from_secs(30);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 /// The purpose of the wait that limits a request.
 pub const FETCH_WAIT: &str = "web request";
@@ -35,10 +35,18 @@ pub enum FetchError {
     Redirects,
     #[error("the URL is longer than {LONGEST_URL} bytes")]
     LongUrl,
-    #[error("it is larger than {} MiB", LARGEST_BODY >> 20)]
-    TooLarge,
+    #[error("it is larger than {} MiB", .0 >> 20)]
+    TooLarge(usize),
+    #[error("it came compressed ({0}), which was not asked for. A worker can try the browser")]
+    Compressed(String),
+    #[error("this page is too complex to read. A worker can try the browser")]
+    TooComplex,
     #[error("it did not arrive within {TIME_LIMIT:?}")]
     TimedOut,
+    #[error(transparent)]
+    Reader(#[from] crate::sandbox::SandboxError),
+    #[error(transparent)]
+    Store(#[from] nightjar_store::Error),
 }
 
 impl From<reqwest::Error> for FetchError {
@@ -53,7 +61,7 @@ impl From<FetchError> for ToolError {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Download {
     /// After redirects.
     pub url: Url,
@@ -92,7 +100,7 @@ impl Web {
                 Some(next) => return self.screen(&next).and(Err(FetchError::Elsewhere(next.into()))),
                 None => {
                     let content_type = value_of(header::CONTENT_TYPE).unwrap_or_default().to_lowercase();
-                    return Ok(Download { url, content_type, body: body(response).await? });
+                    return Ok(Download { url, content_type, body: body(response, LARGEST_BODY).await? });
                 }
             }
         }
@@ -109,19 +117,26 @@ pub(super) async fn in_time<T>(
 
 pub(super) fn client() -> ClientBuilder {
     let agent = concat!("Mozilla/5.0 (compatible; nightjar/", env!("CARGO_PKG_VERSION"), ")");
-    reqwest::Client::builder().user_agent(agent).redirect(Policy::none())
+    // Without this header a server may choose any coding.
+    let plain = [(header::ACCEPT_ENCODING, header::HeaderValue::from_static("identity"))];
+    reqwest::Client::builder().user_agent(agent).default_headers(plain.into_iter().collect()).redirect(Policy::none())
 }
 
-pub(super) async fn body(mut response: Response) -> Result<Vec<u8>, FetchError> {
+pub(super) async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>, FetchError> {
     if !response.status().is_success() {
         return Err(FetchError::Status(response.status()));
     }
+    if let Some(coding) = response.headers().get(header::CONTENT_ENCODING).and_then(|coding| coding.to_str().ok())
+        && ["gzip", "deflate", "br", "zstd"].contains(&coding)
+    {
+        return Err(FetchError::Compressed(coding.into()));
+    }
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        body.extend(chunk);
-        if body.len() > LARGEST_BODY {
-            return Err(FetchError::TooLarge);
+        if body.len() + chunk.len() > limit {
+            return Err(FetchError::TooLarge(limit));
         }
+        body.extend_from_slice(&chunk);
     }
     Ok(body)
 }

@@ -102,7 +102,7 @@ impl WebFetch {
             }
             download => download?,
         };
-        let Some(text) = download.readable().await else {
+        let Some(text) = self.web.readable(&download).await? else {
             let kept = received::keep(&self.web.db, &self.web.home, download.url.path(), download.body).await;
             let text = format!("It is a file, not text. {}", kept.note);
             return Ok(ToolOutput { images: kept.image.into_iter().collect(), ..ToolOutput::text(text) });

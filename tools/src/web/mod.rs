@@ -7,7 +7,7 @@ mod readable;
 mod search;
 pub(crate) mod seen;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use nightjar_agent::{
     Tool,
@@ -19,6 +19,7 @@ use url::Url;
 
 pub use addresses::is_public;
 pub use download::{Download, FETCH_WAIT, FetchError};
+pub use readable::{PAGE_COMMAND, print_page};
 
 /// `[web]`
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -32,12 +33,14 @@ pub struct Settings {
 pub struct Web {
     db: Db,
     home: Home,
+    /// Nightjar itself, which reads each page.
+    program: PathBuf,
     pub settings: Live<Settings>,
 }
 
 impl Web {
-    pub(crate) fn new(db: Db, home: Home) -> Self {
-        Self { db, home, settings: Live::default() }
+    pub(crate) fn new(db: Db, home: Home, program: PathBuf) -> Self {
+        Self { db, home, program, settings: Live::default() }
     }
 
     pub(crate) fn tools(&self) -> [Arc<dyn Tool>; 2] {

@@ -1,4 +1,8 @@
 //! A download as text that is worth a model's tokens.
+//!
+//! A small page can make an HTML parser take minutes or gigabytes, so it is read in a process of its own.
+
+use std::io::{self, Seek, Write};
 
 use dom_smoothie::Readability;
 use encoding_rs::{Encoding, UTF_8};
@@ -6,27 +10,57 @@ use htmd::{
     HtmlToMarkdown,
     options::{BulletListMarker, Options},
 };
+use nightjar_store::Error;
+use rustix::process::{Resource, Rlimit, setrlimit};
 use url::Url;
 
-use super::Download;
+use super::{
+    Download, FETCH_WAIT, FetchError, Web,
+    download::{LARGEST_BODY, TIME_LIMIT},
+};
+use crate::sandbox::Policy;
 
-/// Parsing takes quadratic time in the worst case, and converting recurses.
+/// The command of Nightjar's that calls [`print_page`].
+pub const PAGE_COMMAND: &str = "page-text";
+
+const CPU_SECONDS: u64 = 10;
+const MEMORY: u64 = 256 << 20;
 const MOST_TAGS: usize = 60_000;
+/// Converting recurses.
 const DEEPEST: usize = 200;
 
 const UNREAD_TAGS: [&str; 9] = ["head", "script", "style", "svg", "img", "template", "iframe", "select", "noscript"];
 
-impl Download {
+impl Web {
     /// A page's main content as Markdown, or other text as it is. `None` if it is not text.
-    pub async fn readable(&self) -> Option<String> {
-        let download = self.clone();
-        let convert = move || {
-            let text = download.decoded()?;
-            Some(if download.content_type.contains("html") { page(&text, &download.url) } else { text })
+    pub async fn readable(&self, download: &Download) -> Result<Option<String>, FetchError> {
+        let html = match download.decoded() {
+            Some(text) if download.content_type.contains("html") => text,
+            other => return Ok(other),
         };
-        tokio::task::spawn_blocking(convert).await.ok()?
+        let folder = self.home.path();
+        let mut input = tempfile::tempfile_in(folder).map_err(Error::file(folder))?;
+        write!(input, "{}\n{html}", download.url).and_then(|()| input.rewind()).map_err(Error::file(folder))?;
+        let command = Policy::new(&self.home, "pages", folder).unsandboxed().command(&self.program);
+        let command = command.args([PAGE_COMMAND]).stdin_from(input).keeping(LARGEST_BODY);
+        let output = command.run(self.db.clock(), FETCH_WAIT, TIME_LIMIT).await?;
+        let text = output.stdout.whole().filter(|_| output.succeeded()).ok_or(FetchError::TooComplex)?;
+        Ok(Some(String::from_utf8_lossy(&text).into()))
     }
+}
 
+/// Takes a URL's line and its HTML from standard input. It lowers the limits of the calling process for good.
+pub fn print_page() -> io::Result<()> {
+    for (resource, limit) in [(Resource::Cpu, CPU_SECONDS), (Resource::Data, MEMORY), (Resource::Core, 0)] {
+        // A lower limit may be in force already, and macOS has none for memory.
+        let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
+    }
+    let input = io::read_to_string(io::stdin())?;
+    let (url, html) = input.split_once('\n').unwrap_or_default();
+    write!(io::stdout(), "{}", page(html, &url.parse().map_err(io::Error::other)?))
+}
+
+impl Download {
     fn decoded(&self) -> Option<String> {
         let start = String::from_utf8_lossy(&self.body[..self.body.len().min(1024)]).to_lowercase();
         let declared = |text: &str| {

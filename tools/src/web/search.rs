@@ -17,6 +17,7 @@ use super::{Web, download, seen};
 const MOST_HITS: usize = 8;
 /// Brave's limit, which is the lowest.
 const LONGEST_QUERY: usize = 400;
+const LARGEST_ANSWER: usize = 1 << 20;
 
 /// `[web.search]`
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -103,7 +104,8 @@ impl super::Settings {
 async fn find(clock: &Clock, provider: &Settings, query: &str) -> Result<Vec<Hit>, ToolError> {
     let ask = async {
         let (request, place) = provider.request(&download::client().build()?, query);
-        Ok((download::body(request.header(header::ACCEPT, "application/json").send().await?).await?, place))
+        let response = request.header(header::ACCEPT, "application/json").send().await?;
+        Ok((download::body(response, LARGEST_ANSWER).await?, place))
     };
     let failed = |error: &dyn std::fmt::Display| {
         ToolError::Failed(format!("the search failed: {error}. {}", provider.likely_cause()))
@@ -111,7 +113,8 @@ async fn find(clock: &Clock, provider: &Settings, query: &str) -> Result<Vec<Hit
     let (body, place) = download::in_time(clock, ask).await.map_err(|error| failed(&error))?;
     let answer: Value = serde_json::from_slice(&body).map_err(|_| failed(&"its answer is not JSON"))?;
     let hits = answer.pointer(place).and_then(Value::as_array).into_iter().flatten();
-    Ok(hits.filter_map(|hit| Hit::deserialize(hit).ok()).take(MOST_HITS).collect())
+    let hits = hits.filter_map(|hit| Hit::deserialize(hit).ok());
+    Ok(hits.filter(|hit| hit.url.as_str().len() <= download::LONGEST_URL).take(MOST_HITS).collect())
 }
 
 async fn search(web: Web, provider: Settings, query: String) -> ToolResult {

@@ -1,14 +1,8 @@
 //! From a profile to a running program, and what that program may reach.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use nightjar_store::Secret;
-use nightjar_tools::sandbox::{Isolation, Process};
-use serde::{Deserialize, Deserializer, de::Error as _};
+use nightjar_tools::sandbox::{Access, Isolation, Process};
 
 use super::Agent;
 use crate::{Profile, WorkerError, settings::expand};
@@ -16,39 +10,41 @@ use crate::{Profile, WorkerError, settings::expand};
 /// Programs that only carry the conversation to another machine. They need the owner's keys and sockets.
 const CARRIERS: [&str; 4] = ["ssh", "docker", "podman", "kubectl"];
 
-/// Where the well-known agents keep their logins, by a word in their command.
-const LOGINS: [(&str, &[&str]); 3] = [
-    ("claude", &["~/.claude"]),
-    ("codex", &["~/.codex"]),
-    ("opencode", &["~/.local/share/opencode", "~/.config/opencode"]),
+/// What a well-known agent is lent of the owner's own installation. All else that it keeps goes to its own `$HOME`.
+struct Known {
+    /// Begins a word of its command.
+    name: &'static str,
+    /// A file of nothing but tokens, which it must be able to refresh.
+    login: Option<&'static str>,
+    /// Only read: what is written here would run outside the sandbox when the owner next starts that agent.
+    settings: &'static [(&'static str, &'static [&'static str])],
+}
+
+#[rustfmt::skip]
+const KNOWN: [Known; 3] = [
+    Known {
+        name: "claude",
+        login: Some("~/.claude/.credentials.json"),
+        settings: &[("~/.claude", &["settings.json", "CLAUDE.md", "agents", "commands", "hooks", "plugins", "skills"])],
+    },
+    Known {
+        name: "codex",
+        login: Some("~/.codex/auth.json"),
+        settings: &[("~/.codex", &["config.toml", "AGENTS.md", "prompts", "rules"])],
+    },
+    Known {
+        name: "opencode",
+        // Its file of logins can name a site from which settings are loaded.
+        login: None,
+        settings: &[
+            ("~/.local/share/opencode", &["auth.json"]),
+            ("~/.config/opencode", &[
+                "opencode.json", "opencode.jsonc", "config.json", "AGENTS.md", "agent", "agents", "command", "commands",
+                "skill", "skills",
+            ]),
+        ],
+    },
 ];
-
-/// A profile's `env`. It is never stored, since it holds keys.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Environment(BTreeMap<String, Variable>);
-
-#[derive(Clone, Debug, PartialEq)]
-enum Variable {
-    Plain(String),
-    Hidden(Secret),
-}
-
-impl<'de> Deserialize<'de> for Environment {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // A secret is removed from every text, which must not happen to a path or a model's name.
-        let variable = |(name, value): (String, serde_json::Value)| {
-            let is_key = ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().contains(word));
-            match value.as_str().filter(|_| !is_key) {
-                Some(text) => Ok((name, Variable::Plain(text.into()))),
-                None => match Secret::deserialize(value) {
-                    Ok(secret) => Ok((name, Variable::Hidden(secret))),
-                    Err(why) => Err(D::Error::custom(format!("{name}: {why}"))),
-                },
-            }
-        };
-        BTreeMap::deserialize(deserializer)?.into_iter().map(variable).collect::<Result<_, _>>().map(Self)
-    }
-}
 
 impl Profile {
     pub fn is_agent(&self) -> bool {
@@ -56,7 +52,7 @@ impl Profile {
     }
 
     pub(crate) fn has_agent_settings(&self) -> bool {
-        let has_lists = !self.env.0.is_empty() || !self.readable.is_empty() || self.writable.is_some();
+        let has_lists = !self.env.is_empty() || !self.readable.is_empty() || self.writable.is_some();
         has_lists || self.sandbox.is_some() || self.folder.is_some()
     }
 
@@ -87,32 +83,22 @@ impl Profile {
             return Err(format!("{path} must begin with / or ~/"));
         }
         let name = self.command.first().map_or("", String::as_str);
-        let path = self.env.0.get("PATH").map(|path| path.text().into()).or_else(|| env::var_os("PATH"));
-        let on_path = env::split_paths(path.as_deref().unwrap_or_default()).map(|folder| folder.join(name));
-        // A relative path would be looked up in the worker's folder.
-        let mut candidates = expand(name).into_iter().chain(on_path).filter(|path| path.is_absolute());
-        candidates.find(|path| path.is_file()).ok_or_else(|| format!("its program {name} is not installed"))
+        let found = self.env.find_program(expand(name).unwrap_or_else(|| name.into()));
+        found.ok_or_else(|| format!("its program {name} is not installed"))
     }
 
-    fn login_folders(&self) -> Vec<PathBuf> {
-        let is_named = |word: &str| {
-            let mut names = self.command.iter().filter_map(|part| Path::new(part).file_name()?.to_str());
-            names.any(|name| name.starts_with(word))
-        };
-        let usual = LOGINS.iter().find(|(word, _)| is_named(word)).map_or(&[][..], |(_, folders)| folders);
-        match &self.writable {
-            Some(named) => named.iter().filter_map(|path| expand(path)).collect(),
-            None => usual.iter().filter_map(|path| expand(path)).collect(),
+    fn lent(&self) -> Vec<(PathBuf, Access)> {
+        let writable = |path: &str| Some((expand(path)?, Access::Write));
+        if let Some(named) = &self.writable {
+            return named.iter().filter_map(|path| writable(path)).collect();
         }
-    }
-}
-
-impl Variable {
-    fn text(&self) -> &str {
-        match self {
-            Self::Plain(text) => text,
-            Self::Hidden(secret) => secret.expose(),
-        }
+        let words: Vec<_> = self.command.iter().filter_map(|part| Path::new(part).file_name()?.to_str()).collect();
+        let known = KNOWN.iter().find(|known| words.iter().any(|word| word.starts_with(known.name)));
+        let Some(Known { login, settings, .. }) = known else { return Vec::new() };
+        let settings = settings.iter().flat_map(|(folder, names)| {
+            names.iter().filter_map(move |name| Some((expand(folder)?.join(name), Access::Read)))
+        });
+        settings.chain(login.and_then(writable)).collect()
     }
 }
 
@@ -132,12 +118,11 @@ impl Agent<'_> {
             let files = profile.command[1..].iter().map(PathBuf::from).chain([program.clone()]);
             policy = files.filter_map(|file| installation(&file)).fold(policy, |policy, path| policy.readable(path));
             policy = profile.readable.iter().filter_map(|path| expand(path)).fold(policy, |it, path| it.readable(path));
-            policy = profile.login_folders().iter().try_fold(policy, |policy, folder| policy.lending(folder))?;
+            policy = profile.lent().iter().try_fold(policy, |policy, (path, access)| policy.lending(path, *access))?;
         } else {
             policy = policy.unsandboxed();
         }
-        policy = profile.env.0.iter().fold(policy, |policy, (name, value)| policy.env(name, value.text()));
-        Ok(policy.command(program).args(&profile.command[1..]).spawn().await?)
+        Ok(profile.env.over(policy).command(program).args(&profile.command[1..]).spawn().await?)
     }
 }
 

@@ -15,9 +15,12 @@ use agent_client_protocol::{
 };
 use futures_util::{StreamExt, TryStreamExt, future, sink, stream};
 use nightjar_store::Clock;
-use nightjar_tools::sandbox::{Captured, Process};
+use nightjar_tools::{
+    json_lines,
+    sandbox::{Captured, Process},
+};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::AsyncWriteExt,
     process::{ChildStdin, ChildStdout},
     sync::{mpsc, watch},
 };
@@ -25,8 +28,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Conversation, Cut};
 
-const LONGEST_MESSAGE: u64 = 16 << 20;
-const MOST_IN_A_RUN: u64 = 256 << 20;
+const MOST_BYTES: usize = 256 << 20;
+const MOST_LINES: usize = 1_000_000;
 const KEPT_OF_ERRORS: usize = 2000;
 /// An agent saves its conversation when its input closes.
 const TIME_TO_EXIT: Duration = Duration::from_secs(5);
@@ -37,7 +40,7 @@ pub(super) enum Event {
 }
 
 pub(super) struct Link {
-    pub events: mpsc::UnboundedReceiver<Event>,
+    pub events: mpsc::Receiver<Event>,
     connected: watch::Receiver<Option<ConnectionTo<Agent>>>,
     connection: AbortOnDropHandle<Result<(), Error>>,
     errors: AbortOnDropHandle<Captured>,
@@ -46,15 +49,16 @@ pub(super) struct Link {
 
 impl Link {
     pub fn over(mut process: Process) -> Self {
-        let ((send, events), (connect, connected)) = (mpsc::unbounded_channel(), watch::channel(None));
+        let ((send, events), (connect, connected)) = (mpsc::channel(1), watch::channel(None));
         let (stdin, stdout, requests) = (process.stdin.take(), process.stdout.take(), send.clone());
         let connection = async move {
             let (stdin, stdout) = stdin.zip(stdout).ok_or_else(Error::internal_error)?;
+            let lines = Lines::new(sink::unfold(stdin, write_line), read_lines(stdout, send.clone()));
             let on_update = async move |notice: SessionNotification, _: ConnectionTo<Agent>| {
-                send.send(Event::Update(notice.update.into())).map_err(Error::into_internal_error)
+                send.send(Event::Update(notice.update.into())).await.map_err(Error::into_internal_error)
             };
             let on_request = async move |request: RequestPermissionRequest, responder, _: ConnectionTo<Agent>| {
-                requests.send(Event::Request(Box::new((request, responder)))).map_err(Error::into_internal_error)
+                requests.send(Event::Request(Box::new((request, responder)))).await.map_err(Error::into_internal_error)
             };
             let client = Client.v1().on_receive_notification(on_update, on_receive_notification!());
             let client = client.on_receive_request(on_request, on_receive_request!());
@@ -62,7 +66,7 @@ impl Link {
                 connect.send_replace(Some(agent));
                 future::pending().await
             };
-            client.connect_with(Lines::new(sink::unfold(stdin, write_line), read_lines(stdout)), stay).await
+            client.connect_with(lines, stay).await
         };
         let errors = Captured::read(process.stderr.take(), KEPT_OF_ERRORS, None);
         let (connection, errors) = (tokio::spawn(connection), tokio::spawn(errors));
@@ -77,26 +81,18 @@ impl Link {
 
     /// Takes up the `earlier` conversation if the agent can, and otherwise opens a new one. Says which it did.
     pub async fn open(&mut self, folder: &Path, earlier: Option<Conversation>) -> Result<(Conversation, bool), Cut> {
-        let agent = self.agent().await?;
-        let greeting = agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
-        if greeting.protocol_version != ProtocolVersion::V1 {
-            return Err(Cut::Failed("it does not speak version 1 of the protocol".into()));
-        }
-        if let Some(earlier) = earlier {
-            let (able, id) = (greeting.agent_capabilities, earlier.session.clone());
-            let resumed = if able.session_capabilities.resume.is_some() {
-                agent.send_request(ResumeSessionRequest::new(id, folder)).block_task().await.is_ok()
-            } else {
-                able.load_session && agent.send_request(LoadSessionRequest::new(id, folder)).block_task().await.is_ok()
-            };
-            // Loading replays what the transcript already holds.
-            while self.events.try_recv().is_ok() {}
-            if resumed {
-                return Ok((earlier, true));
+        let mut opening = std::pin::pin!(open_session(self.agent().await?, folder, earlier));
+        // Loading replays what the transcript already holds.
+        loop {
+            tokio::select! {
+                biased;
+                Some(_) = self.events.recv() => {}
+                opened = &mut opening => {
+                    let _ = self.events.try_recv();
+                    return opened;
+                }
             }
         }
-        let session = agent.send_request(NewSessionRequest::new(folder)).block_task().await?.session_id.to_string();
-        Ok((Conversation { session, dollars: 0.0 }, false))
     }
 
     /// Ends the process. Returns how it ended and what it wrote about its troubles.
@@ -110,22 +106,54 @@ impl Link {
     }
 }
 
+async fn open_session(
+    agent: ConnectionTo<Agent>,
+    folder: &Path,
+    earlier: Option<Conversation>,
+) -> Result<(Conversation, bool), Cut> {
+    let greeting = agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
+    if greeting.protocol_version != ProtocolVersion::V1 {
+        return Err(Cut::Failed("it does not speak version 1 of the protocol".into()));
+    }
+    if let Some(earlier) = earlier {
+        let (able, id) = (greeting.agent_capabilities, earlier.session.clone());
+        let resumed = if able.session_capabilities.resume.is_some() {
+            agent.send_request(ResumeSessionRequest::new(id, folder)).block_task().await.is_ok()
+        } else {
+            able.load_session && agent.send_request(LoadSessionRequest::new(id, folder)).block_task().await.is_ok()
+        };
+        if resumed {
+            return Ok((earlier, true));
+        }
+    }
+    let session = agent.send_request(NewSessionRequest::new(folder)).block_task().await?.session_id.to_string();
+    Ok((Conversation { session, dollars: 0.0 }, false))
+}
+
 async fn write_line(mut stdin: ChildStdin, line: String) -> io::Result<ChildStdin> {
     stdin.write_all((line + "\n").as_bytes()).await?;
     Ok(stdin)
 }
 
-fn read_lines(stdout: ChildStdout) -> stream::BoxStream<'static, io::Result<String>> {
-    let lines = stream::try_unfold(BufReader::new(stdout.take(MOST_IN_A_RUN)), |mut reader| async move {
-        let mut line = Vec::new();
-        let length = (&mut reader).take(LONGEST_MESSAGE).read_until(b'\n', &mut line).await?;
-        if length as u64 == LONGEST_MESSAGE || reader.get_ref().limit() == 0 {
-            return Err(io::Error::other("it sent more than 16 MiB in a message, or 256 MiB in all"));
-        }
-        Ok((length > 0).then(|| (String::from_utf8_lossy(&line).trim().to_owned(), reader)))
+/// The library queues whatever it is given, so it is given a line only once `events` has room for what comes of it.
+fn read_lines(stdout: ChildStdout, events: mpsc::Sender<Event>) -> stream::BoxStream<'static, io::Result<String>> {
+    let mut bytes = 0;
+    let lines = json_lines::read(stdout).enumerate().map(move |(count, line)| {
+        let line = line.map_err(io::Error::other)?;
+        bytes += line.len();
+        let flood = || io::Error::other(format!("it sent more than {} MiB or {MOST_LINES} lines", MOST_BYTES >> 20));
+        (bytes <= MOST_BYTES && count < MOST_LINES).then_some(line).ok_or_else(flood)
     });
+    let in_turn = move |line| {
+        let events = events.clone();
+        async move {
+            tokio::task::yield_now().await;
+            let _ = events.reserve().await;
+            Ok(line)
+        }
+    };
     // A login shell at the far end of ssh may print a greeting.
-    lines.try_filter(|line| future::ready(line.starts_with('{'))).boxed()
+    lines.try_filter(|line| future::ready(line.starts_with('{'))).and_then(in_turn).boxed()
 }
 
 pub(super) fn explain(error: &Error) -> String {

@@ -14,7 +14,6 @@ use async_trait::async_trait;
 use nightjar_agent::{Bound, Driven, Driver, Outcome};
 use nightjar_store::{Result, text::shorten};
 
-pub use launch::Environment;
 use link::Link;
 
 use crate::{Worker, Workers};

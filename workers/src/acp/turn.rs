@@ -18,6 +18,8 @@ use super::{
 
 /// An agent that asks for more at once is refused them.
 const MOST_OPEN_CARDS: usize = 10;
+/// Each is a commit, whose time is not the agent's, so its timeout would not end a flood of them.
+const MOST_STEPS: usize = 3000;
 
 #[derive(Default)]
 struct Turn {
@@ -25,6 +27,8 @@ struct Turn {
     asked: Vec<(CardId, Waiting)>,
     /// The agent has been told to stop, so that it can be given a new message.
     cancelled: bool,
+    /// Its calls, requests and reports of cost.
+    steps: usize,
 }
 
 enum Step<T> {
@@ -53,6 +57,9 @@ impl Agent<'_> {
         let ended = loop {
             match step {
                 None => break Err(Cut::Time),
+                _ if turn.steps > MOST_STEPS => {
+                    break Err(Cut::Failed(format!("it took more than {MOST_STEPS} steps in one turn")));
+                }
                 Some(Step::Answered(answer)) => break std::result::Result::map_err(answer, Cut::Protocol),
                 Some(Step::Event(event)) => self.take(run, &mut turn, conversation, event).await?,
                 Some(Step::CardsChanged) => turn.pass_on_answers(run).await?,
@@ -76,7 +83,7 @@ impl Agent<'_> {
             step = if is_asking { Some(next.await) } else { run.work(next).await };
         };
         turn.cancel(run).await?;
-        while let Ok(event) = link.events.try_recv() {
+        if let Ok(event) = link.events.try_recv() {
             self.take(run, &mut turn, conversation, event).await?;
         }
         let (prose, entries) = turn.updates.finish();
@@ -96,14 +103,17 @@ impl Agent<'_> {
                 if let SessionUpdate::UsageUpdate(usage) = &*update
                     && let Some(cost) = usage.cost.as_ref().filter(|cost| cost.currency == "USD")
                 {
+                    turn.steps += 1;
                     self.charge(run, conversation, cost.amount).await?;
                 }
                 let entries = turn.updates.take(*update);
                 if !entries.is_empty() {
+                    turn.steps += 1;
                     run.record(entries).await?;
                 }
             }
             Event::Request(asked) => {
+                turn.steps += 1;
                 let (request, responder) = *asked;
                 let (call, waiting) =
                     (turn.updates.whole(request.tool_call), Waiting { options: request.options, responder });

@@ -63,7 +63,7 @@ impl Updates {
     }
 
     fn said(&mut self) -> Option<Entry> {
-        let text = redact(mem::take(&mut self.prose).trim()).into_owned();
+        let text = shorten(&redact(mem::take(&mut self.prose).trim()), LONGEST_PROSE);
         (!text.is_empty()).then(|| Entry::Reply(Reply { text, ..Reply::default() }))
     }
 }

@@ -8,9 +8,12 @@ use std::{
 };
 
 use nightjar_store::{Error, Home, SessionId, text};
+use nightjar_tools::sandbox::Policy;
 use serde::{Deserialize, Serialize};
 
 use crate::{Project, WorkerError, Workers, programs::Program, worker};
+
+pub(crate) const LARGEST_DIFF_MIB: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Checkout {
@@ -46,13 +49,13 @@ impl Checkout {
     /// `None` for a folder that git does not track.
     pub(crate) async fn of(workers: &Workers, number: SessionId, path: &Path) -> Result<Option<Self>, WorkerError> {
         let Some(source) = path.ancestors().find(|folder| folder.join(".git").exists()) else { return Ok(None) };
-        let ask = async |what: &[&str]| Program::owners_git(path).args(["rev-parse"]).args(what).line().await;
-        let repository = source.join(Program::owners_git(source).args(["rev-parse", "--git-common-dir"]).line().await?);
+        let parse = |folder: &Path| Program::owners(&workers.home, "git", folder).args(["rev-parse"]);
+        let repository = source.join(parse(source).args(["--git-common-dir"]).line().await?);
         // A home folder can be a repository of dotfiles, of which a folder in it is no part.
-        if source != path && ask(&["--verify", "HEAD:./"]).await.is_err() {
+        if source != path && parse(path).args(["--verify", "HEAD:./"]).line().await.is_err() {
             return Ok(None);
         }
-        let origin = ask(&["--verify", "HEAD"]).await;
+        let origin = parse(path).args(["--verify", "HEAD"]).line().await;
         let origin = origin.map_err(|_| WorkerError::refused("the project's repository has no commit yet"))?;
         let repository = repository.canonicalize().map_err(Error::file(&repository))?;
         if !repository.starts_with(source) && worker::has_worked_in(&mut *workers.db.read().await?, source).await? {
@@ -75,11 +78,17 @@ impl Checkout {
 
     /// Git in the record, with nobody's configuration.
     pub(crate) fn git(&self, home: &Home) -> Program {
-        let program = Program::new("git", &self.record(home)).env("GIT_DIR", ".");
-        program
-            .env("GIT_CONFIG_GLOBAL", "/dev/null")
-            .env("GIT_CONFIG_NOSYSTEM", "1")
-            .args(["-c", "core.quotePath=false"])
+        Program::plain_git(home, &self.record(home))
+    }
+
+    /// Git in the owner's repository.
+    pub(crate) fn owners_git(&self, home: &Home) -> Program {
+        Program::owners(home, "git", &self.source)
+    }
+
+    /// A patch that `git apply` takes. `None` if it is larger than [`LARGEST_DIFF_MIB`].
+    pub(crate) async fn diff(&self, home: &Home, from: &str, to: &str) -> Result<Option<Vec<u8>>, WorkerError> {
+        self.git(home).args(["diff", "--binary", from, to]).bytes(LARGEST_DIFF_MIB << 20).await
     }
 
     /// The last commit that the owner has, or had from the start.
@@ -94,7 +103,8 @@ impl Checkout {
         project: &Project,
         uncommitted: bool,
     ) -> Result<(), WorkerError> {
-        let (work, record) = (self.folder(&workers.home), self.record(&workers.home));
+        let home = &workers.home;
+        let (work, record) = (self.folder(home), self.record(home));
         self.ready = false;
         for folder in [&work, &record] {
             if *folder == work || self.base.is_none() {
@@ -103,14 +113,14 @@ impl Checkout {
             fs::create_dir_all(folder).map_err(Error::file(folder))?;
         }
         let copies: Vec<_> = project.copy.iter().map(|file| self.within(project).join(file)).collect();
-        let (name, email) = (self.setting(&["user.name"]).await, self.setting(&["user.email"]).await);
+        let (name, email) = (self.setting(home, &["user.name"]).await, self.setting(home, &["user.email"]).await);
         let arguments: [&str; _] = [
             &self.source.to_string_lossy(),
             &work.to_string_lossy(),
             &record.to_string_lossy(),
             self.kept(),
             &(uncommitted && self.base.is_none()).to_string(),
-            &self.excludes(&copies).await,
+            &self.excludes(home, &copies).await,
             name.as_deref().unwrap_or("Nightjar"),
             email.as_deref().unwrap_or("nightjar@localhost"),
         ];
@@ -119,11 +129,9 @@ impl Checkout {
         if self.base.is_none() {
             self.base = Some(self.git(&workers.home).args(["rev-parse", "refs/base"]).line().await?);
         }
-        for file in copies {
-            let from = self.source.join(&file);
-            copy_into(&work, &file, &from).map_err(Error::file(from))?;
-        }
-        Ok(())
+        // The clone may hold symbolic links, and none of them may lead a copy out of it.
+        let policy = Policy::new(home, &format!("worker-{}", self.number), work);
+        Ok(copies.iter().try_for_each(|file| policy.copy(&self.source.join(file), file))?)
     }
 
     /// Where the project lies in the repository.
@@ -131,22 +139,19 @@ impl Checkout {
         project.path.strip_prefix(&self.source).unwrap_or(Path::new(""))
     }
 
-    async fn setting(&self, which: &[&str]) -> Option<String> {
-        Program::owners_git(&self.source)
-            .args(["config"])
-            .args(which)
-            .line()
-            .await
-            .ok()
-            .filter(|value| !value.is_empty())
+    async fn setting(&self, home: &Home, which: &[&str]) -> Option<String> {
+        self.owners_git(home).args(["config"]).args(which).line().await.ok().filter(|value| !value.is_empty())
     }
 
     /// What the owner's git ignores everywhere, and the copied files: none of it may reach a diff.
-    async fn excludes(&self, copies: &[PathBuf]) -> String {
+    async fn excludes(&self, home: &Home, copies: &[PathBuf]) -> String {
         let config = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
         let usual = config.or_else(|| Some(std::env::home_dir()?.join(".config"))).map(|path| path.join("git/ignore"));
-        let global =
-            self.setting(&["--global", "--includes", "--path", "core.excludesFile"]).await.map(PathBuf::from).or(usual);
+        let global = self
+            .setting(home, &["--global", "--includes", "--path", "core.excludesFile"])
+            .await
+            .map(PathBuf::from)
+            .or(usual);
         let escaped = |c| if "*?[\\ ".contains(c) { format!("\\{c}") } else { String::from(c) };
         let copies =
             copies.iter().map(|file| format!("/{}", file.to_string_lossy().chars().map(escaped).collect::<String>()));
@@ -183,15 +188,6 @@ impl Checkout {
         };
         self.ready && self.folder(&workers.home).exists() && !newer.await.is_ok_and(|commit| commit.is_empty())
     }
-}
-
-/// The clone may hold symbolic links, and none of them may lead the copy out of it.
-fn copy_into(folder: &Path, file: &Path, from: &Path) -> io::Result<()> {
-    let folder = cap_std::fs::Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
-    folder.create_dir_all(file.parent().unwrap_or(Path::new("")))?;
-    let (mut from, mut to) = (fs::File::open(from)?, folder.create(file)?.into_std());
-    io::copy(&mut from, &mut to)?;
-    to.set_permissions(from.metadata()?.permissions())
 }
 
 pub(crate) async fn remove(folder: PathBuf) -> Result<(), Error> {

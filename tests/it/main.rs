@@ -32,6 +32,7 @@ mod providers;
 mod real_agents;
 mod real_mcp;
 mod real_model;
+mod recipes;
 mod recovery;
 mod reference;
 mod releases;

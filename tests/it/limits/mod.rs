@@ -1,6 +1,9 @@
 //! Every way in is fed far too much, against the real program under caps on memory and CPU time. A limit that is missing
 //! kills the program, and one that is too eager leaves it unable to answer.
 
+mod agents;
+mod tools;
+
 use std::{os::unix::process::ExitStatusExt, process::Stdio};
 
 use nightjar_store::Home;

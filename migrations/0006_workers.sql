@@ -20,6 +20,8 @@ CREATE TABLE workers (
 
 CREATE INDEX workers_by_state ON workers (state);
 CREATE INDEX workers_continuing ON workers (continued_from) WHERE continued_from IS NOT NULL;
+CREATE INDEX workers_listed ON workers (archived, state IN ('idle', 'closed'), id DESC);
+CREATE INDEX workers_with_sites ON workers (id) WHERE site IS NOT NULL;
 
 CREATE VIEW worker_sessions AS
 SELECT workers.*, parent_session_id, title, created_at FROM workers JOIN sessions USING (id) WHERE state != 'deleted';

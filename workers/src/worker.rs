@@ -173,7 +173,7 @@ pub(crate) async fn last_in_line(conn: &mut Conn, id: SessionId) -> Result<Worke
 
 /// Whether a worker has changed this folder in place, as one does before it is a git repository.
 pub(crate) async fn has_worked_in(conn: &mut Conn, folder: &Path) -> Result<bool> {
-    let sql = "SELECT DISTINCT site ->> '$.project.path' FROM workers WHERE site ->> 'in_place'";
+    let sql = "SELECT DISTINCT site ->> '$.project.path' FROM workers WHERE site IS NOT NULL AND site ->> 'in_place'";
     let paths: Vec<String> = sqlx::query_scalar(sql).fetch_all(conn).await?;
     Ok(paths.iter().any(|path| folder.starts_with(path)))
 }

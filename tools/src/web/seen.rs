@@ -58,16 +58,25 @@ async fn is_seen(db: &Db, url: &Url) -> Result<bool> {
         return Ok(true);
     }
     // Read here rather than noted on arrival, which every reply would pay for. A body's `data` is not the owner's.
-    let sql = "SELECT body ->> 'text' FROM inputs
-               WHERE origin = 'owner' AND instr(lower(body ->> 'text'), ?)";
+    let sql = "SELECT coalesce(body ->> 'text', '') FROM inputs
+               WHERE +origin = 'owner' AND body LIKE '%' || ? || '%' ORDER BY id DESC LIMIT ?";
     // The owner does not type the ASCII form of an international name.
     let ascii = host(url).split('.').filter(|label| !label.starts_with("xn--")).max_by_key(|label| label.len());
-    let query = sqlx::query_scalar(sql).bind(ascii.unwrap_or("."));
-    let messages: Vec<String> = query.fetch_all(&mut *conn).await?;
+    // It has usually just been written, and then years of messages need not be read.
+    for newest in [1, i64::MAX] {
+        let query = sqlx::query_scalar::<_, String>(sql).bind(ascii.unwrap_or(".")).bind(newest);
+        if query.fetch_all(&mut *conn).await?.iter().any(|text| names(text, url)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn names(text: &str, url: &Url) -> bool {
     let mut finder = LinkFinder::new();
     finder.url_must_have_scheme(false);
-    let written = messages.iter().flat_map(|text| finder.links(text)).filter(|link| *link.kind() == LinkKind::Url);
+    let written = finder.links(text).filter(|link| *link.kind() == LinkKind::Url);
     let mut meant =
         written.flat_map(|link| [parse(link.as_str()), format!("http://{}", link.as_str()).parse()]).flatten();
-    Ok(meant.any(|meant| meant == *url || without_fragment(meant) == *url))
+    meant.any(|meant| meant == *url || without_fragment(meant) == *url)
 }

@@ -6,7 +6,7 @@ CREATE TABLE devices (
     id            INTEGER PRIMARY KEY AUTOINCREMENT,
     name          TEXT NOT NULL,
     token_sha256  TEXT NOT NULL UNIQUE,
-    viewer_sha256 TEXT NOT NULL UNIQUE,
+    pass_sha256   TEXT NOT NULL UNIQUE, -- a second token, which only fetches a file whose hash is known
     created_at    INTEGER NOT NULL,
     last_seen_at  INTEGER NOT NULL
 ) STRICT;

@@ -63,8 +63,8 @@ impl Connect {
         client::check_host(&http, &url, host_id).await?;
         let sign_in = SignIn { code: code.into(), name: self.name.unwrap_or_else(usual_name) };
         let response = client::accepted(http.post(format!("{url}/link")).json(&sign_in).send().await?).await?;
-        let SignedIn { device, token } = response.json().await?;
-        let access = ClientAccess { url, token: Secret::new(&token.context("the Host gave no token")?) };
+        let SignedIn { device, token, .. } = response.json().await?;
+        let access = ClientAccess { url, token: Secret::new(&token) };
         let remote = Remote { access, host_id: host_id.into(), device, certificate };
         remote.save(&home)?;
         Ok(say(&format!("Connected to {} as “{}”. Try `nightjar chat`.", remote.access.url, sign_in.name))?)

@@ -49,8 +49,7 @@ fn mode(path: &Path) -> Option<Finding> {
 }
 
 fn exposure(server: &nightjar_web::Settings) -> Option<Finding> {
-    let listens = server.tls.is_none() && !server.listen.ip().is_loopback();
-    (listens || server.public_url.as_ref().is_some_and(nightjar_web::crosses_a_network_unencrypted)).then(|| {
+    server.is_exposed().then(|| {
         CHECK.warning(
             "plain HTTP is served beyond loopback, so a device's credential can be read on the way",
             "Use `tls` or an HTTPS proxy, unless the network is private, as a container's or a tailnet is.",

@@ -2,8 +2,9 @@
 
 use std::process::Stdio;
 
+use axum::{Router, http::HeaderMap, response::Html};
 use nightjar_testkit::{
-    TestHost,
+    Observed, Server, TestHost,
     browser::Browser,
     model::{self, Answer},
     soon, telegram,
@@ -97,7 +98,6 @@ async fn the_owner_chats_uploads_and_sees_why() {
     let host = TestHost::start().await;
     let browser = Browser::signed_in(&host).await;
     browser.showing("What can I take off your hands?").await;
-    assert_eq!(browser.value("document.cookie").await, "");
     let hostile =
         "**Hello** <img src=/x onerror=\"window.ran=1\"> [a](javascript:window.ran=1) ![b](http://127.0.0.1/b)";
     host.model.will([Answer::say(hostile)]);
@@ -209,4 +209,65 @@ async fn scrolling_up_reaches_the_first_message() {
         .until("(document.querySelector('#scroller').scrollTop = -1e6) && !document.querySelector('#earlier')")
         .await;
     assert_eq!(browser.texts(".line .text").await, (1..=100).map(|n| format!("Notice {n}.")).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+#[ignore = "needs chromedriver"]
+async fn another_server_on_this_machine_learns_nothing_from_the_owners_browser() {
+    let host = TestHost::start().await;
+    host.chat("a private word").await;
+    let browser = Browser::signed_in(&host).await;
+    browser.showing("Re: a private word").await;
+
+    let received = Observed::<Vec<HeaderMap>>::default();
+    let record = received.clone();
+    let dev_server = Server::start(Router::new().fallback(move |headers: HeaderMap| {
+        record.change(|all| all.push(headers));
+        async { Html("A worker's page") }
+    }));
+    for path in ["/", "/api/files/a/b"] {
+        browser.page.goto(&format!("{}{path}", dev_server.url())).await.unwrap();
+        browser.showing("A worker's page").await;
+        assert_eq!(browser.value("[localStorage.length, document.cookie]").await, json!([0, ""]));
+    }
+    let url = &host.running().access.url;
+    for headers in received.read(Vec::clone) {
+        assert!(!headers.contains_key("cookie") && !headers.contains_key("authorization"), "{headers:?}");
+    }
+
+    // The owner is still signed in, at any address of the Host's.
+    browser.page.goto(&format!("{url}/?at=1#line-1")).await.unwrap();
+    browser.until("document.querySelector('#line-1:target')").await;
+    browser.page.goto(&format!("{url}/spending?by=<button>Bait</button>")).await.unwrap();
+    browser.showing("<button>Bait</button>").await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromedriver"]
+async fn a_message_that_is_too_long_stays_in_the_composer_and_holds_up_no_other() {
+    let host = TestHost::start().await;
+    let browser = Browser::signed_in(&host).await;
+    browser.until("document.querySelector('#composer')?.onsubmit").await;
+    browser.value("document.querySelector('#text').value = 'é '.repeat(40_000)").await;
+    browser.press("Send").await;
+    browser.showing("larger than the limit").await;
+    assert_eq!(browser.value("document.querySelector('#text').value.length").await, 80_000);
+    browser.fill("#text", "").await;
+    browser.say("short").await;
+    browser.showing("Re: short").await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromedriver"]
+async fn a_wrong_key_is_mended_without_naming_the_model_again() {
+    let host = TestHost::builder().config("model = { api_key = 'revoked', context_window = 64000 }").start().await;
+    let browser = Browser::signed_in(&host).await;
+    browser.press("Connections").await;
+    browser.press("Change the model or its key").await;
+    host.model.will([Answer::call("get_weather", json!({ "city": "Paris" }))]);
+    browser.fill("[name=api_key]", model::KEY).await;
+    browser.press("Test and save").await;
+    browser.say("hello").await;
+    browser.showing("Re: hello").await;
+    assert!(std::fs::read_to_string(host.home.config()).unwrap().contains("context_window = 64000"));
 }

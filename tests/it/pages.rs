@@ -112,6 +112,17 @@ async fn a_card_shows_its_whole_content_as_text() {
 }
 
 #[tokio::test]
+async fn a_step_that_is_cut_links_to_the_whole_of_it() {
+    let host = TestHost::start().await;
+    host.model.will([Answer::quiet()]);
+    host.write_in_app("k", &format!("{}the end", "long ".repeat(1000))).await;
+    host.settle().await;
+    let cut = page(&host, "/runs/1").await;
+    let link = cut.split("\">The whole of it").next().unwrap().rsplit('"').next().unwrap().replace("&amp;", "&");
+    assert!(!cut.contains("the end") && page(&host, &format!("/runs/1{link}")).await.contains("the end"));
+}
+
+#[tokio::test]
 async fn a_question_takes_the_owners_own_words() {
     let host = TestHost::start().await;
     host.model.will([Answer::call("AskUser", json!({ "question": "Which day?", "done": true })), Answer::quiet()]);

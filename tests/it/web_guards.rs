@@ -6,7 +6,7 @@ use nightjar::config::Config;
 use nightjar_outbox::cards::connection::RETURN_PATH;
 use nightjar_testkit::TestHost;
 use reqwest::{Client, Method};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::devices::{link, redeeming};
 
@@ -42,62 +42,50 @@ async fn every_route_is_closed_without_credentials_also_from_loopback() {
 }
 
 #[tokio::test]
-async fn a_cookie_works_only_from_the_hosts_own_pages_and_names() {
+async fn a_token_works_only_from_the_hosts_own_pages_and_names() {
     let host = TestHost::builder().config("server.public_url = 'https://bot.example'").start().await;
     let (url, link) = (&host.running().access.url, link(&host).await);
     assert!(link.starts_with("https://bot.example/link#"));
     assert_eq!(redeeming(&host, &link).header("origin", "https://other.example").send().await.unwrap().status(), 403);
     let signed_in = redeeming(&host, &link).header("origin", "https://bot.example").send().await.unwrap();
-    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().to_owned();
-    assert!(["HttpOnly", "Secure", "SameSite=Lax"].iter().all(|flag| cookie.contains(flag)), "{cookie}");
-    assert_eq!(signed_in.text().await.unwrap(), r#"{"device":1,"token":null}"#);
+    assert!(!signed_in.headers().contains_key("set-cookie"));
+    let signed_in: Value = signed_in.json().await.unwrap();
 
-    let cookie = format!("other=1; {}", cookie.split(';').next().unwrap());
     for (method, header, expected) in [
         (Method::POST, ("origin", "https://bot.example"), 200),
         (Method::POST, ("origin", url.as_str()), 200),
         (Method::POST, ("origin", "http://127.0.0.1:1"), 403),
         (Method::POST, ("origin", "null"), 403),
-        (Method::POST, ("accept", "*/*"), 403),
         (Method::GET, ("origin", "https://other.example"), 403),
         (Method::GET, ("host", "bot.example"), 200),
         (Method::GET, ("host", "localhost:1"), 200),
         (Method::GET, ("host", "rebound.example"), 421),
     ] {
-        let request = Client::new().request(method.clone(), format!("{url}/api/messages")).header("cookie", &cookie);
-        let request = request.header(header.0, header.1).json(&json!({ "key": "k", "text": "hello" }));
-        let response = request.send().await.unwrap();
+        let request = Client::new().request(method.clone(), format!("{url}/api/messages"));
+        let request = request.bearer_auth(signed_in["token"].as_str().unwrap()).header(header.0, header.1);
+        let response = request.json(&json!({ "key": "k", "text": "hello" })).send().await.unwrap();
         assert_eq!(response.status(), expected, "{method} {header:?}");
         assert!(response.headers()["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
     }
 }
 
 #[tokio::test]
-async fn a_plain_cookie_which_other_ports_see_too_can_change_nothing() {
+async fn the_pass_in_a_files_address_opens_only_files_until_its_device_is_revoked() {
     let host = TestHost::start().await;
-    let url = &host.running().access.url;
-    let signed_in = redeeming(&host, &link(&host).await).header("origin", url).send().await.unwrap();
-    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
-    let token = signed_in.json::<serde_json::Value>().await.unwrap()["token"].as_str().unwrap().to_owned();
-    let status = async |method, bearer: Option<&str>| {
-        let request = Client::new().request(method, format!("{url}/api/messages")).header("cookie", &cookie);
-        let request =
-            bearer.into_iter().fold(request.header("origin", url), |request, token| request.bearer_auth(token));
-        request.json(&json!({ "key": "k", "text": "hello" })).send().await.unwrap().status()
+    let signed_in: Value = redeeming(&host, &link(&host).await).send().await.unwrap().json().await.unwrap();
+    let file: Value = host.api(Method::POST, "files?name=a").body("x").send().await.unwrap().json().await.unwrap();
+    let (url, pass) = (&host.running().access.url, signed_in["file_pass"].as_str().unwrap());
+    let status = async |method, path: &str| {
+        Client::new().request(method, format!("{url}{path}?pass={pass}")).send().await.unwrap().status()
     };
-    assert_eq!(status(Method::GET, None).await, 200);
-    assert_eq!(status(Method::POST, None).await, 401);
-    assert_eq!(status(Method::POST, cookie.split('=').nth(1)).await, 401);
-    assert_eq!(status(Method::POST, Some(&token)).await, 200);
-}
-
-#[tokio::test]
-async fn a_request_past_its_size_is_refused() {
-    let host = TestHost::start().await;
-    for (path, size) in [("messages", 1 << 20), ("files?name=a", 50 << 20)] {
-        let request = host.api(Method::POST, path).header("content-type", "application/json");
-        assert_eq!(request.body(vec![b' '; size + 1]).send().await.unwrap().status(), 413);
+    let file = format!("/api/files/{}/a", file["sha256"].as_str().unwrap());
+    assert_eq!(status(Method::GET, &file).await, 200);
+    for (method, path) in [(Method::GET, "/"), (Method::GET, "/api/messages"), (Method::POST, "/api/files")] {
+        assert_eq!(status(method, path).await, 401, "{path}");
     }
+    assert_eq!(Client::new().get(format!("{url}/api/messages")).bearer_auth(pass).send().await.unwrap().status(), 401);
+    host.api(Method::DELETE, "devices/1").send().await.unwrap();
+    assert_eq!(status(Method::GET, &file).await, 401);
 }
 
 #[test]

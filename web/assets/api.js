@@ -7,19 +7,26 @@ export class Refusal extends Error {}
 const PASSING = [502, 503, 504];
 
 /**
+ * Fetches with this device's token. Unlike a cookie, its storage is not shared with other ports.
+ * @param {string} url
+ * @param {RequestInit} [options]
+ */
+export function request(url, options) {
+  const headers = new Headers(options?.headers);
+  headers.set("authorization", `Bearer ${localStorage.getItem("token") ?? ""}`);
+  return fetch(url, { ...options, headers });
+}
+
+/**
  * @param {string} route Such as `POST /api/links`.
  * @param {Blob | object} [body]
  * @returns {Promise<any>}
  */
 export async function api(route, body) {
   const [method, path] = route.split(" ");
-  const headers = new Headers(body instanceof Blob ? {} : { "content-type": "application/json" });
-  // Over plain HTTP the cookie only reads. Unlike a cookie, this storage is not shared with other ports.
-  const token = localStorage.getItem("token");
-  if (token) headers.set("authorization", `Bearer ${token}`);
-  const response = await fetch(path, {
+  const response = await request(path, {
     method,
-    headers,
+    headers: body instanceof Blob ? {} : { "content-type": "application/json" },
     body: body instanceof Blob ? body : JSON.stringify(body),
   });
   if (response.ok) return response.json();

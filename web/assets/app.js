@@ -1,8 +1,8 @@
 // Every page. A button or form with `data-api` calls that route, with `data-body` and its fields as JSON.
 
-import { api, attempt, keep, toast } from "./api.js";
+import { api, attempt, explain, keep, toast } from "./api.js";
 import { editor, makeLink, model, signIn } from "./forms.js";
-import { follow, load, localise, patch } from "./live.js";
+import { enter, follow, load, localise, patch } from "./live.js";
 
 const POLL_MS = 2000;
 
@@ -40,6 +40,7 @@ document.addEventListener("submit", (submit) => {
   attempt(form, () => call(form));
 });
 
+if (location.pathname !== "/link") await enter().catch((error) => (document.body.textContent = explain(error)));
 for (const [id, enhance] of Object.entries({ "sign-in": signIn, "make-link": makeLink, model, editor })) {
   const element = document.getElementById(id);
   if (element) enhance(element);

@@ -128,9 +128,22 @@ function detach(chip) {
   chip.remove();
 }
 
+/**
+ * The Host would hang up on too much, which a browser reports as if it were unreachable.
+ * @param {Blob} content
+ * @param {HTMLElement} field
+ * @param {string} what
+ */
+function fits(content, field, what) {
+  const largest = Number(field.dataset.largest);
+  if (content.size > largest) toast(`${what} is larger than the limit of ${largest.toLocaleString()} bytes.`);
+  return content.size <= largest;
+}
+
 /** @param {Iterable<File>} files */
 function attach(files) {
   for (const file of files) {
+    if (!fits(file, picker, file.name)) continue;
     const chip = make("button", { type: "button", className: "chip", ariaLabel: `Remove ${file.name}` }, file.name);
     const upload = api(`POST /api/files?name=${encodeURIComponent(file.name)}`, file);
     upload.then(
@@ -150,6 +163,7 @@ const send = oneAtATime(async () => {
   const chips = [...uploads.keys()];
   const attachments = await Promise.all(uploads.values());
   if (!text.value.trim() && !attachments.length) return;
+  if (!fits(new Blob([text.value]), text, "This message")) return;
   const message = keep(text.value.trim(), attachments);
   write("");
   chips.forEach(detach);

@@ -29,11 +29,13 @@ export function signIn(form) {
     find("#no-link", HTMLElement).hidden = true;
     find("button", HTMLElement, form).focus();
   };
+  form.classList.add("needed");
   takeLink();
   window.onhashchange = takeLink;
   onSubmit(form, async () => {
-    const { token } = await api("POST /link", { code: link.value.trim().split(".").pop(), name: name.value });
-    localStorage.setItem("token", token ?? "");
+    const signedIn = await api("POST /link", { code: link.value.trim().split(".").pop(), name: name.value });
+    localStorage.setItem("token", signedIn.token);
+    localStorage.setItem("pass", signedIn.file_pass);
     location.replace("/");
   });
 }
@@ -61,6 +63,7 @@ export function model(form) {
     field("base_url").value = url ?? "";
     field("base_url").required = url !== undefined;
     field("api_key").placeholder = url === undefined ? "" : "Only if the server asks for one";
+    if (!provider.value) field("api_key").placeholder = "Empty keeps the present one";
     find("label:has([name=base_url])", HTMLElement, form).hidden = url === undefined;
   };
   provider.onchange = fill;

@@ -1,9 +1,10 @@
 // Keeps a page up to date. An event only says "look again": the page is fetched, and what differs is replaced.
 
-import { find, oneAtATime } from "./api.js";
+import { find, oneAtATime, Refusal, request } from "./api.js";
 
 const PAUSE_MS = 120;
 const RETRY_MS = 1000;
+const KEEP_ALIVE = ":\n\n";
 
 /** What the Host sent for an element, before times were rewritten or the owner opened anything. */
 const sources = /** @type {WeakMap<Element, string>} */ (new WeakMap());
@@ -57,12 +58,38 @@ export function renew(old, fresh) {
   return fresh;
 }
 
+/** @param {Response} response */
+async function parse(response) {
+  const text = await response.text();
+  // A refusal in plain text may quote the address, which anybody can have written.
+  if (!response.headers.get("content-type")?.startsWith("text/html")) throw new Refusal(text);
+  const page = new DOMParser().parseFromString(text, "text/html");
+  for (const name of ["src", "href"]) {
+    for (const file of page.querySelectorAll(`[${name}^="/api/files/"]`)) {
+      file.setAttribute(name, `${file.getAttribute(name)}?pass=${localStorage.getItem("pass")}`);
+    }
+  }
+  return page;
+}
+
+/** Puts the page at this address in the place of the sign-in page, if this device is signed in. */
+export async function enter() {
+  const response = await request(location.href);
+  if (response.status === 401) return;
+  const page = await parse(response);
+  if (response.redirected) history.replaceState(null, "", response.url);
+  document.title = page.title;
+  document.body = page.body;
+  // The line that it names was not there when the browser looked for it.
+  if (location.hash) location.replace(location.hash);
+}
+
 /** @param {string} url */
 export async function load(url) {
-  const response = await fetch(url);
+  const response = await request(url);
   if (response.status === 401) location.reload();
   if (!response.ok) throw new Error(response.statusText);
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+  return parse(response);
 }
 
 /**
@@ -86,14 +113,28 @@ export function patch(page) {
 }
 
 /**
+ * Calls `hear` for events until their stream ends. An `EventSource` could not send the token.
+ * @param {() => unknown} hear
+ * @param {AbortSignal} signal
+ */
+async function listen(hear, signal) {
+  // Past every line, since the page keeps its own place.
+  const { ok, body } = await request(`/api/events?after=${Number.MAX_SAFE_INTEGER}`, { signal });
+  if (!ok || !body) return;
+  const pieces = body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let piece = await pieces.read(); !piece.done; piece = await pieces.read()) {
+    if (piece.value !== KEEP_ALIVE) hear();
+  }
+}
+
+/**
  * Calls `look` whenever something may have changed, and returns a function that calls it too.
  * @param {() => Promise<void>} look
  */
 export function follow(look) {
   for (const child of document.querySelectorAll("[data-live] > *")) adopt(child);
   const offline = find("#offline", HTMLElement);
-  /** @type {EventSource | undefined} */
-  let stream;
+  let stream = new AbortController();
   let retry = 0;
 
   const refresh = oneAtATime(async () => {
@@ -108,22 +149,20 @@ export function follow(look) {
   });
 
   function reconnect() {
-    stream?.close();
+    stream.abort();
     clearTimeout(retry);
     retry = setTimeout(connect, RETRY_MS);
   }
 
-  function connect() {
-    stream?.close();
+  async function connect() {
+    stream.abort();
     // A browser allows six connections to one Host, and hidden tabs would use them up.
     if (document.hidden) return;
-    // Past every line, since the page keeps its own place.
-    stream = new EventSource(`/api/events?after=${Number.MAX_SAFE_INTEGER}`);
-    stream.onmessage = refresh;
-    stream.onerror = () => {
-      reconnect();
-      refresh();
-    };
+    const { signal } = (stream = new AbortController());
+    await listen(refresh, signal).catch(() => {});
+    if (signal.aborted) return;
+    reconnect();
+    refresh();
   }
 
   document.addEventListener("visibilitychange", connect);

@@ -11,13 +11,11 @@ use crate::{
     runs, schedules, search, setup, sign_in, skills, status, usage, workers,
 };
 
+const LARGEST_BODY: usize = 1 << 20;
+
 #[rustfmt::skip]
 pub(crate) fn routes() -> Api {
     Api::default()
-        .route(POST, "/files", files::upload, "Stores the body, of at most 50 MiB, for a message to attach")
-        .accepting(files::LARGEST_UPLOAD)
-        .stream("/files/{sha256}/{name}", files::download, |it| it.answers::<String>("*/*"), "Downloads an attachment")
-
         .route(GET, "/messages", conversation::list, "Reads up to 100 lines of the conversation, oldest first")
         .route(POST, "/messages", conversation::send, "Sends a message as the owner")
         .route(POST, "/messages/{message}/buttons/{button}", conversation::press, "Presses a button, counted from 0")
@@ -66,6 +64,10 @@ pub(crate) fn routes() -> Api {
         .stream("/metrics", metrics::get, |it| it.answers::<String>("text/plain"), "Gives metrics for Prometheus")
         .route(GET, "/usage", usage::get, "Adds up what the model has cost")
         .route(GET, "/openapi.json", describe, "Gives this description")
+        .accepting(LARGEST_BODY)
+
+        .route(POST, "/files", files::upload, "Stores the body, of at most 50 MiB, for a message to attach")
+        .stream("/files/{sha256}/{name}", files::download, |it| it.answers::<String>("*/*"), "Downloads an attachment")
 }
 
 async fn describe() -> ApiResult<Value> {

@@ -3,7 +3,6 @@
 use axum::{
     Json,
     extract::{Path, Query, State},
-    http::StatusCode,
 };
 use nightjar_agent::gate::{
     audit::{self, GatedCall},
@@ -55,7 +54,7 @@ pub(crate) async fn decide(
 ) -> ApiResult<Answered> {
     let mut tx = app.db.write().await?;
     let card = cards::with_code(&mut tx, &code).await?.filter(|card| card.kind == CardKind::Approval);
-    let card = card.ok_or_else(|| ApiError(StatusCode::NOT_FOUND, "no approval has that code".into()))?;
+    let card = card.ok_or_else(|| ApiError::not_found("no approval has that code"))?;
     let (offered, answer) = match decision {
         Decision::Approve { scope } => {
             (card.choices.iter().any(|choice| choice.answer == Answer::Approve(scope)), Answer::Approve(scope))
@@ -78,7 +77,7 @@ pub(crate) async fn grants(State(app): State<App>) -> ApiResult<Vec<Grant>> {
 pub(crate) async fn revoke(State(app): State<App>, Path(id): Path<GrantId>) -> ApiResult<()> {
     let mut tx = app.db.write().await?;
     if !grants::revoke(&mut tx, id).await? {
-        return Err(ApiError(StatusCode::NOT_FOUND, "no grant has that id".into()));
+        return Err(ApiError::not_found("no grant has that id"));
     }
     Ok(Json(tx.commit().await?))
 }

@@ -1,21 +1,25 @@
 //! Who is calling. Being on loopback is never identity: a reverse proxy makes every request look local.
+//!
+//! There is no cookie, because a browser sends one to every port of a name, such as that of a worker's dev server.
+
+use std::sync::Arc;
 
 use axum::{
     extract::{OriginalUri, Request, State},
-    http::{HeaderMap, Method, StatusCode, header},
+    http::{HeaderMap, StatusCode, Uri, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use cookie::Cookie;
 use nightjar_store::{Result, Secret};
 use subtle::ConstantTimeEq;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use url::Url;
 
 use crate::{
     App, Settings,
     devices::{self, DeviceId},
     error::ApiError,
+    events::MOST_STREAMS,
     guard::text,
     pages,
     sign_in::Failures,
@@ -29,12 +33,13 @@ pub struct Door {
     local_token: Secret,
     host_id: OnceCell<String>,
     pub(crate) failures: Failures,
+    pub(crate) streams: Arc<Semaphore>,
 }
 
 impl Door {
     pub fn new(settings: &Settings, local_url: String, local_token: Secret) -> Self {
-        let public_url = settings.public_url.clone();
-        Self { public_url, local_url, local_token, host_id: OnceCell::new(), failures: Failures::default() }
+        let (public_url, streams) = (settings.public_url.clone(), Arc::new(Semaphore::new(MOST_STREAMS)));
+        Self { public_url, local_url, local_token, host_id: OnceCell::new(), failures: Failures::default(), streams }
     }
 
     /// The address to give to a person, without a final slash.
@@ -51,11 +56,6 @@ impl App {
         };
         self.door.host_id.get_or_try_init(read).await
     }
-
-    /// Cookies know no ports, so two Hosts on one machine need different names.
-    pub(crate) async fn cookie_name(&self) -> Result<String> {
-        Ok(format!("nightjar-{}", self.host_id().await?))
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +70,9 @@ pub(crate) async fn require_device(
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if let Some(caller) = identify(&app, request.method(), request.headers()).await? {
+    if let Some(credential) = Credential::of(&uri, request.headers())
+        && let Some(caller) = identify(&app, credential).await?
+    {
         request.extensions_mut().insert(caller);
         return Ok(next.run(request).await);
     }
@@ -78,24 +80,30 @@ pub(crate) async fn require_device(
         let why = "this device is not signed in. `nightjar link` on the Host makes a sign-in link";
         return Err(ApiError(StatusCode::UNAUTHORIZED, why.into()));
     }
+    // A browser that opens an address sends no token. This page's script asks again with it.
     Ok((StatusCode::UNAUTHORIZED, pages::sign_in().await).into_response())
 }
 
-async fn identify(app: &App, method: &Method, headers: &HeaderMap) -> Result<Option<Caller>> {
-    let token = match text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")) {
-        Some(token) if token.as_bytes().ct_eq(app.door.local_token.expose().as_bytes()).into() => {
-            return Ok(Some(Caller { device: None }));
-        }
-        Some(token) => Some(token.to_owned()),
-        None => cookie(headers, &app.cookie_name().await?),
-    };
-    let Some(token) = token else { return Ok(None) };
-    Ok(devices::recognise(&app.db, &token, method).await?.map(|device| Caller { device: Some(device) }))
+async fn identify(app: &App, credential: Credential<'_>) -> Result<Option<Caller>> {
+    if let Credential::Token(token) = credential
+        && bool::from(token.as_bytes().ct_eq(app.door.local_token.expose().as_bytes()))
+    {
+        return Ok(Some(Caller { device: None }));
+    }
+    Ok(devices::recognise(&app.db, credential).await?.map(|device| Caller { device: Some(device) }))
 }
 
-fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
-    // Another program's cookie on the same name may hold any bytes.
-    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
-    cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+#[derive(Clone, Copy)]
+pub(crate) enum Credential<'a> {
+    Token(&'a str),
+    /// An image or a link cannot send a header, so a file's address carries `?pass=`. It opens nothing else.
+    FilePass(&'a str),
+}
+
+impl<'a> Credential<'a> {
+    fn of(uri: &'a Uri, headers: &'a HeaderMap) -> Option<Self> {
+        let token = text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
+        let pass = || uri.query().filter(|_| uri.path().starts_with("/api/files/"))?.strip_prefix("pass=");
+        token.map(Self::Token).or_else(|| pass().map(Self::FilePass))
+    }
 }

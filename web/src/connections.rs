@@ -3,7 +3,6 @@
 use axum::{
     Json,
     extract::{Path, RawQuery, State},
-    http::StatusCode,
 };
 use nightjar_outbox::cards::connection;
 use nightjar_tools::mcp::ServerHealth;
@@ -33,7 +32,7 @@ fn found(is_known: bool) -> ApiResult<()> {
 pub(crate) async fn signed_in(State(app): State<App>, RawQuery(query): RawQuery) -> Result<&'static str, ApiError> {
     let mut tx = app.db.write().await?;
     if !connection::take_reply(&mut tx, &query.unwrap_or_default()).await? {
-        return Err(ApiError(StatusCode::NOT_FOUND, "no connection card is waiting for this sign-in".into()));
+        return Err(ApiError::not_found("no connection card is waiting for this sign-in"));
     }
     tx.commit().await?;
     Ok("Nightjar has your answer, and its card will say how it went. You can close this page.")

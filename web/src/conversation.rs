@@ -21,7 +21,7 @@ use crate::{
     lines::{self, Line, Position},
 };
 
-const LONGEST_TEXT: usize = 100_000;
+pub const LONGEST_TEXT: usize = 100_000;
 const LONGEST_KEY: usize = 100;
 const PAGE: u32 = 100;
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use axum::{
     Extension, Json,
     extract::{Path, State},
-    http::Method,
 };
 use nightjar_store::{Conn, Db, Result, Secret, Timestamp, Topic, Tx, id_type};
 use serde::{Deserialize, Serialize};
@@ -14,7 +13,7 @@ use utoipa::ToSchema;
 
 use crate::{
     App,
-    auth::Caller,
+    auth::{Caller, Credential},
     error::{ApiError, ApiResult},
 };
 
@@ -40,20 +39,22 @@ pub(crate) fn digest(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
-/// `viewer` is a second token of the device's, which only reads.
-pub(crate) async fn add(tx: &mut Tx, name: &str, token: &Secret, viewer: &Secret) -> Result<DeviceId> {
+pub(crate) async fn add(tx: &mut Tx, name: &str, token: &Secret, pass: &Secret) -> Result<DeviceId> {
     let query = sqlx::query_scalar(
-        "INSERT INTO devices (name, token_sha256, viewer_sha256, created_at, last_seen_at)
+        "INSERT INTO devices (name, token_sha256, pass_sha256, created_at, last_seen_at)
          VALUES (?1, ?2, ?3, ?4, ?4) RETURNING id",
     );
     tx.announce(CHANGED);
-    let query = query.bind(name).bind(digest(token.expose())).bind(digest(viewer.expose()));
+    let query = query.bind(name).bind(digest(token.expose())).bind(digest(pass.expose()));
     Ok(query.bind(tx.now()).fetch_one(tx.conn()).await?)
 }
 
-pub(crate) async fn recognise(db: &Db, token: &str, method: &Method) -> Result<Option<DeviceId>> {
-    let sql = "SELECT id, last_seen_at FROM devices WHERE token_sha256 = ?1 OR (?2 AND viewer_sha256 = ?1)";
-    let query = sqlx::query_as(sql).bind(digest(token)).bind(method.is_safe());
+pub(crate) async fn recognise(db: &Db, credential: Credential<'_>) -> Result<Option<DeviceId>> {
+    let (sql, secret) = match credential {
+        Credential::Token(token) => ("SELECT id, last_seen_at FROM devices WHERE token_sha256 = ?", token),
+        Credential::FilePass(pass) => ("SELECT id, last_seen_at FROM devices WHERE pass_sha256 = ?", pass),
+    };
+    let query = sqlx::query_as(sql).bind(digest(secret));
     let found: Option<(DeviceId, Timestamp)> = query.fetch_optional(&mut *db.read().await?).await?;
     let Some((id, last_seen)) = found else { return Ok(None) };
     // A full disk must not lock the owner out.

@@ -45,5 +45,5 @@ impl IntoResponse for ApiError {
 }
 
 pub(crate) async fn not_found() -> ApiError {
-    ApiError(StatusCode::NOT_FOUND, "there is no such route".into())
+    ApiError::not_found("there is no such route")
 }

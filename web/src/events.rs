@@ -3,7 +3,7 @@
 use axum::{
     Extension,
     extract::{Query, State},
-    http::{HeaderMap, HeaderName},
+    http::{HeaderMap, HeaderName, StatusCode},
     response::{
         IntoResponse, Sse,
         sse::{self, KeepAlive},
@@ -14,6 +14,7 @@ use nightjar_agent::{Outcome, runs};
 use nightjar_outbox::{cards, deliveries};
 use nightjar_store::{Conn, Db, Result, Route, SessionId, Topic, Watch, inbox, transcript};
 use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedSemaphorePermit;
 use utoipa::ToSchema;
 
 use crate::{
@@ -25,6 +26,8 @@ use crate::{
     lines::{self, Line, Position},
 };
 
+/// Half of the connections, so that streams cannot shut out everything else.
+pub(crate) const MOST_STREAMS: usize = crate::listen::MOST_CONNECTIONS / 2;
 const BATCH: u32 = 100;
 const RECENT: i64 = 10;
 
@@ -63,12 +66,14 @@ pub(crate) async fn follow(
     Query(cursor): Query<Cursor>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
+    let full = |_| ApiError(StatusCode::TOO_MANY_REQUESTS, format!("{MOST_STREAMS} event streams are open. Close one"));
+    let place = app.door.streams.clone().try_acquire_owned().map_err(full)?;
     let resumed = guard::text(&headers, HeaderName::from_static("last-event-id")).and_then(|id| id.parse().ok());
     let latest = lines::latest(&mut *app.db.read().await?).await?;
     // A Host that was restored from a backup may be behind its client.
     let after = resumed.or(cursor.after).unwrap_or(Position(latest.0 - RECENT)).min(latest);
     let watches = TOPICS.iter().map(|topic| app.db.watch(*topic)).collect();
-    let follower = Follower { db: app.db, caller, watches, after, caught_up: false };
+    let follower = Follower { db: app.db, caller, watches, after, caught_up: false, _place: place };
     let batches = stream::unfold(follower, |mut follower| async move {
         let events = follower.next().await.inspect_err(|error| tracing::error!(%error, "event stream")).ok()??;
         Some((stream::iter(events), follower))
@@ -88,6 +93,7 @@ struct Follower {
     watches: Vec<Watch>,
     after: Position,
     caught_up: bool,
+    _place: OwnedSemaphorePermit,
 }
 
 impl Follower {

@@ -1,20 +1,20 @@
 //! Uploads and downloads. A file is shown in place only if its bytes are an image, a sound or a film.
 
-use std::io::{Cursor, SeekFrom};
+use std::io::SeekFrom;
 
 use axum::{
-    Json,
-    body::{self, Bytes},
-    extract::{Path, Query, State, rejection::BytesRejection},
+    Json, body,
+    extract::{Path, Query, State},
     http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use futures_util::StreamExt;
 use infer::MatcherType;
 use nightjar_store::{Attachment, Error, inbox::Body};
 use serde::Deserialize;
 use tokio::{
     fs::File,
-    io::{AsyncReadExt, AsyncSeekExt},
+    io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt},
 };
 use tokio_util::io::ReaderStream;
 use utoipa::ToSchema;
@@ -37,12 +37,24 @@ pub(crate) struct FileName {
 pub(crate) async fn upload(
     State(app): State<App>,
     Query(FileName { name }): Query<FileName>,
-    content: Result<Bytes, BytesRejection>,
+    content: body::Body,
 ) -> ApiResult<Attachment> {
-    let too_large = format!("a file must arrive whole, and may have at most {} MiB", LARGEST_UPLOAD >> 20);
-    let content = content.map_err(|rejection| ApiError(rejection.status(), too_large))?;
     check_name(&name)?;
-    Ok(Json(app.db.blobs().put(&name, Cursor::new(content)).await?))
+    let on_disk = |cause| Error::File { path: app.home.path().into(), cause };
+    let mut spool = File::from_std(tempfile::tempfile_in(app.home.path()).map_err(on_disk)?);
+    let (mut pieces, mut size) = (content.into_data_stream(), 0);
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.map_err(|_| ApiError::bad_request("the file did not arrive whole"))?;
+        size += piece.len();
+        if size > LARGEST_UPLOAD {
+            let why = format!("a file may have at most {} MiB", LARGEST_UPLOAD >> 20);
+            return Err(ApiError(StatusCode::PAYLOAD_TOO_LARGE, why));
+        }
+        spool.write_all(&piece).await.map_err(on_disk)?;
+    }
+    // Only a flush reports that the last write has failed.
+    spool.flush().await.and(spool.rewind().await).map_err(on_disk)?;
+    Ok(Json(app.db.blobs().put(&name, spool.into_std().await).await?))
 }
 
 fn check_name(name: &str) -> Result<(), ApiError> {

@@ -1,6 +1,7 @@
-//! What keeps other sites, open in the owner's browser, away from the Host.
+//! What keeps other sites, open in the owner's browser, away from the Host, and any request from filling it.
 
 use axum::{
+    body::to_bytes,
     extract::{Request, State},
     http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
     middleware::Next,
@@ -8,7 +9,7 @@ use axum::{
 };
 use url::{Host, Url};
 
-use crate::{App, error::ApiError, settings::is_loopback};
+use crate::{App, error::ApiError, listen::PATIENCE, settings::is_loopback};
 
 /// A response that sets one of these itself keeps its own.
 const HEADERS: [(&str, &str); 6] = [
@@ -49,16 +50,24 @@ pub(crate) async fn own_site_only(State(app): State<App>, request: Request, next
         origin.split_once("://").is_some_and(|(_, from)| from == authority)
             || public.is_some_and(|public| public.origin().ascii_serialization() == origin)
     };
-    let allowed = match text(request.headers(), header::ORIGIN) {
-        Some(origin) => is_own_page(origin),
-        // A browser adds cookies unasked, and names the origin of every request that may change something.
-        None => request.method().is_safe() || !request.headers().contains_key(header::COOKIE),
-    };
-    if !allowed {
+    if !text(request.headers(), header::ORIGIN).is_none_or(is_own_page) {
         let why = "the request came from another site. Behind a proxy, set `public_url` under [server]";
         return Err(ApiError(StatusCode::FORBIDDEN, why.into()));
     }
     Ok(next.run(request).await)
+}
+
+/// Lets a request through once its body has arrived, in time and within `largest` bytes.
+pub(crate) async fn whole_body(
+    State(largest): State<usize>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let (head, body) = request.into_parts();
+    let late = |_| ApiError(StatusCode::REQUEST_TIMEOUT, format!("a body must arrive within {PATIENCE:?}"));
+    let large = |_| ApiError(StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have at most {} KiB", largest >> 10));
+    let body = tokio::time::timeout(PATIENCE, to_bytes(body, largest)).await.map_err(late)?.map_err(large)?;
+    Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 
 pub(crate) fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {

@@ -8,7 +8,7 @@ use std::{
 
 use axum::{
     Json,
-    body::{Body, to_bytes},
+    body::Bytes,
     extract::{Path, State},
     http::{HeaderMap, StatusCode, header::AUTHORIZATION},
 };
@@ -28,7 +28,7 @@ use crate::{
     error::{ApiError, ApiResult},
 };
 
-const LARGEST_BODY: usize = 256 << 10;
+pub(crate) const LARGEST_BODY: usize = 256 << 10;
 /// Of a body, in characters.
 const LONGEST_SHOWN: usize = 20_000;
 const MOST_A_MINUTE: u32 = 30;
@@ -108,10 +108,8 @@ pub(crate) async fn receive(
     State(app): State<App>,
     Path(name): Path<String>,
     headers: HeaderMap,
-    body: Body,
+    body: Bytes,
 ) -> ApiResult<Value> {
-    let too_large = |_| ApiError(StatusCode::PAYLOAD_TOO_LARGE, format!("a body has at most {LARGEST_BODY} bytes"));
-    let body = to_bytes(body, LARGEST_BODY).await.map_err(too_large)?;
     let hook = app.hooks.lock().settings.get(&name).cloned().filter(|hook| hook.trusts(&headers, &body));
     let hook = hook.ok_or_else(|| ApiError(StatusCode::UNAUTHORIZED, "no webhook has that name and secret".into()))?;
 

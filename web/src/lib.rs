@@ -33,9 +33,7 @@ pub mod workers;
 use std::sync::Arc;
 
 use axum::{
-    Router,
-    extract::DefaultBodyLimit,
-    middleware,
+    Router, middleware,
     routing::{get, post},
 };
 use nightjar_outbox::Channels;
@@ -44,9 +42,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use auth::Door;
 pub use listen::Listeners;
+pub use pages::wording::Word;
 pub use settings::{Settings, Tls, crosses_a_network_unencrypted};
-
-const LARGEST_REQUEST: usize = 1 << 20;
 
 /// What the handlers can reach.
 #[derive(Clone)]
@@ -66,26 +63,25 @@ pub struct App {
 
 pub async fn serve(listeners: Listeners, app: App) {
     let stop = app.stop.clone();
-    if let Err(error) = listeners.serve(router(app), stop).await {
-        tracing::error!(%error, "the HTTP server has stopped");
-    }
+    listeners.serve(router(app), stop).await;
 }
 
 pub fn router(app: App) -> Router {
+    let at_most = |bytes: usize| middleware::from_fn_with_state(bytes, guard::whole_body);
     let api = api::routes().router.fallback(error::not_found);
     let for_browsers = pages::routes()
         .nest("/api", api)
         .layer(middleware::from_fn_with_state(app.clone(), auth::require_device))
         // From here on, no device is needed.
-        .route("/link", get(pages::sign_in).post(sign_in::redeem))
+        .route("/link", get(pages::sign_in).post(sign_in::redeem).layer(at_most(sign_in::LARGEST_BODY)))
         .route("/host-id", get(sign_in::host_id))
         .route("/assets/{name}", get(assets::get))
         .layer(middleware::from_fn_with_state(app.clone(), guard::own_site_only));
-    // These answer to any name, and do their own authentication.
-    let router = for_browsers.route("/healthz", get("ok")).route("/hooks/{name}", post(hooks::receive));
-    let router = router.route(nightjar_outbox::cards::connection::RETURN_PATH, get(connections::signed_in));
-    router
-        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+    for_browsers
+        // These answer to any name, and do their own authentication.
+        .route("/healthz", get("ok"))
+        .route("/hooks/{name}", post(hooks::receive).layer(at_most(hooks::LARGEST_BODY)))
+        .route(nightjar_outbox::cards::connection::RETURN_PATH, get(connections::signed_in))
         .layer(middleware::map_response(guard::add_headers))
         .with_state(app)
 }

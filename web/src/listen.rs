@@ -1,4 +1,4 @@
-//! The sockets, and TLS on them.
+//! The sockets, and TLS on them. `axum::serve` would keep any number of connections, silent ones too, for ever.
 
 use std::{
     fs, io,
@@ -9,21 +9,36 @@ use std::{
 
 use axum::{
     Router,
-    serve::{Listener, ListenerExt},
+    extract::{ConnectInfo, Request},
+    serve::Listener,
+};
+use hyper::{
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
 };
 use nightjar_store::Home;
+use rustix::net::sockopt;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     task::JoinSet,
 };
-use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Settings, Tls};
 
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-const MOST_HANDSHAKES: usize = 256;
+/// For a handshake, for the head of the next request, and for a body that is not a file.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
+/// More wait their turn. Each takes a descriptor, and the database and the channels need some too.
+pub(crate) const MOST_CONNECTIONS: usize = 128;
+const LARGEST_HEAD: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {
@@ -38,7 +53,7 @@ pub enum ListenError {
 pub struct Listeners {
     plain: TcpListener,
     local: SocketAddr,
-    tls: Option<TlsListener>,
+    tls: Option<(TcpListener, Certificate)>,
 }
 
 impl Listeners {
@@ -51,7 +66,7 @@ impl Listeners {
         let Some(Tls { certificate, key }) = &settings.tls else { return Ok(Self { plain: socket, local, tls: None }) };
         let files = Tls { certificate: home.path().join(certificate), key: home.path().join(key) };
         let (loaded, acceptor) = (modified(&files), acceptor(&files)?);
-        let tls = TlsListener { socket, files, loaded, acceptor, handshakes: JoinSet::new() };
+        let tls = (socket, Certificate { files, loaded, acceptor });
         // The certificate does not name this machine, so its own commands get a port of their own.
         let (local, plain) = bind((Ipv4Addr::LOCALHOST, 0).into()).await?;
         Ok(Self { plain, local, tls: Some(tls) })
@@ -66,15 +81,70 @@ impl Listeners {
         format!("http://{address}")
     }
 
-    pub(crate) async fn serve(self, router: Router, stop: CancellationToken) -> io::Result<()> {
-        let (plain, tls) = (self.plain.tap_io(|stream| drop(stream.set_nodelay(true))), self.tls);
-        let service = || router.clone().into_make_service_with_connect_info::<SocketAddr>();
-        let stopped = || stop.clone().cancelled_owned();
-        let plain = axum::serve(plain, service()).with_graceful_shutdown(stopped());
-        let Some(tls) = tls else { return plain.await };
-        let tls = tls.tap_io(|stream| drop(stream.get_ref().0.set_nodelay(true)));
-        let tls = axum::serve(tls, service()).with_graceful_shutdown(stopped());
-        tokio::try_join!(plain.into_future(), tls.into_future()).map(drop)
+    pub(crate) async fn serve(self, router: Router, stop: CancellationToken) {
+        let plain = accept(self.plain, None, &router, &stop);
+        let Some((socket, certificate)) = self.tls else { return plain.await };
+        tokio::join!(plain, accept(socket, Some(certificate), &router, &stop));
+    }
+}
+
+async fn accept(
+    mut socket: TcpListener,
+    mut certificate: Option<Certificate>,
+    router: &Router,
+    stop: &CancellationToken,
+) {
+    let mut open = JoinSet::new();
+    loop {
+        tokio::select! {
+            (stream, peer) = Listener::accept(&mut socket), if open.len() < MOST_CONNECTIONS => {
+                let acceptor = certificate.as_mut().map(Certificate::current);
+                open.spawn(connect(stream, peer, acceptor, router.clone(), stop.clone()));
+            }
+            Some(_) = open.join_next() => {}
+            () = stop.cancelled() => break,
+        }
+    }
+    drop(socket);
+    while open.join_next().await.is_some() {}
+}
+
+async fn connect(
+    stream: TcpStream,
+    peer: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    stop: CancellationToken,
+) {
+    let _ = stream.set_nodelay(true);
+    // A peer that has vanished, or has stopped reading, must give up its place.
+    let _ = sockopt::set_socket_keepalive(&stream, true);
+    #[cfg(target_os = "linux")]
+    let _ = sockopt::set_tcp_user_timeout(&stream, 120_000);
+    let Some(tls) = tls else { return converse(stream, peer, router, stop).await };
+    let handshake = stop.run_until_cancelled(tokio::time::timeout(PATIENCE, tls.accept(stream))).await;
+    if let Some(Ok(Ok(stream))) = handshake {
+        converse(stream, peer, router, stop).await;
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: SocketAddr,
+    router: Router,
+    stop: CancellationToken,
+) {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        router.call(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
     }
 }
 
@@ -91,17 +161,15 @@ fn modified(files: &Tls) -> [Option<SystemTime>; 2] {
     [&files.certificate, &files.key].map(|path| fs::metadata(path).and_then(|file| file.modified()).ok())
 }
 
-struct TlsListener {
-    socket: TcpListener,
+struct Certificate {
     files: Tls,
     loaded: [Option<SystemTime>; 2],
     acceptor: TlsAcceptor,
-    /// Side by side, so that a silent peer holds up nobody.
-    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
 }
 
-impl TlsListener {
-    fn take_up_renewal(&mut self) {
+impl Certificate {
+    /// Takes up a renewal.
+    fn current(&mut self) -> TlsAcceptor {
         let now = modified(&self.files);
         if std::mem::replace(&mut self.loaded, now) != now {
             match acceptor(&self.files) {
@@ -109,31 +177,6 @@ impl TlsListener {
                 Err(error) => tracing::warn!(%error, "keeping the earlier certificate"),
             }
         }
-    }
-}
-
-impl Listener for TlsListener {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            tokio::select! {
-                (stream, peer) = Listener::accept(&mut self.socket), if self.handshakes.len() < MOST_HANDSHAKES => {
-                    self.take_up_renewal();
-                    let handshake = tokio::time::timeout(HANDSHAKE_TIME, self.acceptor.accept(stream));
-                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
-                }
-                Some(ended) = self.handshakes.join_next() => {
-                    if let Ok(Some(connection)) = ended {
-                        return connection;
-                    }
-                }
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
+        self.acceptor.clone()
     }
 }

@@ -1,17 +1,18 @@
 //! The Bot's Markdown as HTML that can neither run nor load anything.
 
-use pulldown_cmark::{Alignment, Event, LinkType, Options, Parser, Tag, TagEnd, html};
+use linkify::{LinkFinder, LinkKind};
+use pulldown_cmark::{Alignment, CowStr, Event, LinkType, Options, Parser, Tag, TagEnd, html};
 use url::Url;
 
 pub fn to_html(markdown: &str) -> String {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    // For each open link or image: whether it is shown as a link.
+    // For each open link or image: whether it is shown as a link, which only the outermost can be.
     let (mut links, mut in_code, mut events) = (Vec::new(), false, Vec::new());
     for event in pulldown_cmark::TextMergeStream::new(Parser::new_ext(markdown, options)) {
         match event {
             // An image becomes a link: loading it would tell its server what the model put in the address.
             Event::Start(Tag::Link { link_type, dest_url, .. } | Tag::Image { link_type, dest_url, .. }) => {
-                let is_shown = !links.contains(&true) && (link_type == LinkType::Email || is_harmless(&dest_url));
+                let is_shown = links.is_empty() && (link_type == LinkType::Email || is_harmless(&dest_url));
                 links.push(is_shown);
                 let link = Tag::Link { link_type, title: dest_url.clone(), dest_url, id: "".into() };
                 events.extend(is_shown.then_some(Event::Start(link)));
@@ -52,21 +53,14 @@ fn is_harmless(address: &str) -> bool {
 }
 
 fn link_addresses(text: &str, events: &mut Vec<Event<'_>>) {
-    let mut written = 0;
-    for (start, _) in text.match_indices("http") {
-        let Some(word) = text[start..].split(char::is_whitespace).next().filter(|_| start >= written) else { continue };
-        let closes_its_own = word.contains('(');
-        let address = word.trim_end_matches(|c| ".,;:!?\"'”".contains(c) || (c == ')' && !closes_its_own));
-        events.push(Event::Text(text[written..start].to_owned().into()));
-        let label = Event::Text(address.to_owned().into());
-        if address.contains("://") && is_harmless(address) {
-            let dest_url = address.to_owned().into();
-            let link = Tag::Link { link_type: LinkType::Autolink, dest_url, title: "".into(), id: "".into() };
-            events.extend([Event::Start(link), label, Event::End(TagEnd::Link)]);
+    for span in LinkFinder::new().kinds(&[LinkKind::Url]).spans(text) {
+        let words = CowStr::from(span.as_str().to_owned());
+        if span.kind().is_some() && is_harmless(&words) {
+            let link =
+                Tag::Link { link_type: LinkType::Autolink, dest_url: words.clone(), title: "".into(), id: "".into() };
+            events.extend([Event::Start(link), Event::Text(words), Event::End(TagEnd::Link)]);
         } else {
-            events.push(label);
+            events.push(Event::Text(words));
         }
-        written = start + address.len();
     }
-    events.push(Event::Text(text[written..].to_owned().into()));
 }

@@ -2,16 +2,17 @@
 
 use axum::{
     Extension, Json, Router,
-    body::Bytes,
-    extract::{DefaultBodyLimit, Path, Query, State, rejection::BytesRejection},
+    body::Body,
+    extract::{Path, Query, State},
     handler::Handler,
     http::HeaderMap,
+    middleware,
     routing::{MethodFilter, on},
 };
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use crate::App;
+use crate::{App, guard};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Verb(&'static str, MethodFilter);
@@ -73,7 +74,7 @@ impl Api {
 
     /// Sets the size of request that the routes so far accept.
     pub fn accepting(self, bytes: usize) -> Self {
-        Self { router: self.router.layer(DefaultBodyLimit::max(bytes)), ..self }
+        Self { router: self.router.layer(middleware::from_fn_with_state(bytes, guard::whole_body)), ..self }
     }
 
     /// Fails with the name of two different types, one of which then needs `#[schema(as = …)]`.
@@ -166,7 +167,7 @@ impl<T: ToSchema> Taken for Json<T> {
     }
 }
 
-impl Taken for Result<Bytes, BytesRejection> {
+impl Taken for Body {
     fn describe(operation: &mut Operation) {
         operation.json["requestBody"] = json!({ "required": true, "content": { "application/octet-stream": {} } });
     }

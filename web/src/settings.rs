@@ -37,6 +37,12 @@ impl<'de> Deserialize<'de> for Settings {
 }
 
 impl Settings {
+    /// Plain HTTP is served beyond this machine.
+    pub fn is_exposed(&self) -> bool {
+        self.tls.is_none() && !self.listen.ip().is_loopback()
+            || self.public_url.as_ref().is_some_and(crosses_a_network_unencrypted)
+    }
+
     fn mistake(&self) -> Option<&'static str> {
         let url = self.public_url.as_ref();
         let is_origin = |url: &Url| url.as_str() == format!("{}/", url.origin().ascii_serialization());
@@ -46,9 +52,7 @@ impl Settings {
         if self.tls.is_some() && url.is_none_or(|url| url.scheme() != "https") {
             return Some("`tls` needs a `public_url` that begins with https:// and has the certificate's name");
         }
-        let listens_in_the_clear = self.tls.is_none() && !self.listen.ip().is_loopback();
-        let exposed = listens_in_the_clear || url.is_some_and(crosses_a_network_unencrypted);
-        (exposed && !self.allow_plain_http).then_some(
+        (self.is_exposed() && !self.allow_plain_http).then_some(
             "this would serve plain HTTP beyond this machine. Use `tls`, or listen on 127.0.0.1 behind an HTTPS \
              proxy, or set `allow_plain_http = true`",
         )

@@ -10,10 +10,8 @@ use std::{
 use axum::{
     Extension, Json,
     extract::{ConnectInfo, State},
-    http::{HeaderMap, StatusCode, header},
-    response::{IntoResponse, Response},
+    http::StatusCode,
 };
-use cookie::{Cookie, SameSite};
 use nightjar_store::{Result, Secret, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -23,16 +21,14 @@ use crate::{
     auth::Caller,
     devices::{self, DeviceId, digest},
     error::{ApiError, ApiResult},
-    guard::text,
     pages,
 };
 
 pub const LINK_LIFETIME: Duration = Duration::from_secs(600);
+pub(crate) const LARGEST_BODY: usize = 4 << 10;
 const MOST_FAILURES: u32 = 10;
 const FAILURE_WINDOW: Duration = Duration::from_secs(60);
 const LONGEST_NAME: usize = 60;
-/// The longest that browsers allow.
-const COOKIE_LIFETIME: cookie::time::Duration = cookie::time::Duration::days(400);
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Link {
@@ -77,17 +73,17 @@ pub struct SignIn {
 #[derive(Serialize, Deserialize)]
 pub struct SignedIn {
     pub device: DeviceId,
-    /// Over HTTPS a browser gets it as a cookie instead, which no script can read.
-    pub token: Option<String>,
+    pub token: String,
+    /// As `?pass=`, it lets a page show a file.
+    pub file_pass: String,
 }
 
 /// Exchanges a link's code for a device's token.
 pub(crate) async fn redeem(
     State(app): State<App>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    headers: HeaderMap,
     Json(SignIn { code, name }): Json<SignIn>,
-) -> Result<Response, ApiError> {
+) -> ApiResult<SignedIn> {
     let name = name.trim();
     if name.is_empty() || name.chars().count() > LONGEST_NAME || name.contains(char::is_control) {
         return Err(ApiError::bad_request(format!(
@@ -105,21 +101,11 @@ pub(crate) async fn redeem(
         let why = "that link has expired or has been used. `nightjar link` makes a new one";
         return Err(ApiError(StatusCode::UNAUTHORIZED, why.into()));
     }
-    let (token, viewer) = (Secret::random(), Secret::random());
-    let device = devices::add(&mut tx, name, &token, &viewer).await?;
+    let (token, pass) = (Secret::random(), Secret::random());
+    let device = devices::add(&mut tx, name, &token, &pass).await?;
     tx.commit().await?;
     app.door.failures.change(peer.ip(), now, -1);
-
-    let token = token.expose().to_owned();
-    let Some(origin) = text(&headers, header::ORIGIN) else {
-        return Ok(Json(SignedIn { device, token: Some(token) }).into_response());
-    };
-    // A plain cookie also goes to every other server on this machine, so it must not be able to approve anything.
-    let secure = origin.starts_with("https:");
-    let (in_cookie, token) = if secure { (token, None) } else { (viewer.expose().to_owned(), Some(token)) };
-    let cookie = Cookie::build((app.cookie_name().await?, in_cookie)).path("/").max_age(COOKIE_LIFETIME);
-    let cookie = cookie.http_only(true).same_site(SameSite::Lax).secure(secure);
-    Ok(([(header::SET_COOKIE, cookie.build().to_string())], Json(SignedIn { device, token })).into_response())
+    Ok(Json(SignedIn { device, token: token.expose().into(), file_pass: pass.expose().into() }))
 }
 
 /// When the present window began, and each address's failures in it.

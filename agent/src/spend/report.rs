@@ -74,7 +74,21 @@ pub(super) fn start_of(day: NaiveDate, zone: Tz) -> Timestamp {
     (0..=24).find_map(at).map(Into::into).unwrap_or_default()
 }
 
-pub async fn report(db: &Db, settings: &Settings, Query { days, by }: Query) -> Result<Report> {
+pub async fn report(db: &Db, settings: &Settings, query: Query) -> Result<Report> {
+    let (lines, days) = (lines(db, settings, query).await?, query.days.clamp(1, MOST_DAYS));
+    let (mut conn, zone) = (db.read().await?, *settings.zone.get());
+    let today = date(db.clock().now(), zone);
+    Ok(Report {
+        days,
+        lines,
+        total: spent(&mut conn, Of::Since(start_of(today - Days::new((days - 1).into()), zone))).await?,
+        unattended_today: spent(&mut conn, Of::UnattendedSince(start_of(today, zone))).await?,
+        limits: *settings.limits.get(),
+    })
+}
+
+/// A report's lines, without its totals.
+pub async fn lines(db: &Db, settings: &Settings, Query { days, by }: Query) -> Result<Vec<Line>> {
     let (mut conn, zone, days) = (db.read().await?, *settings.zone.get(), days.clamp(1, MOST_DAYS));
     let today = date(db.clock().now(), zone);
     let dates = (0..days).map(|back| today - Days::new(back.into()));
@@ -93,13 +107,7 @@ pub async fn report(db: &Db, settings: &Settings, Query { days, by }: Query) -> 
     let mut query =
         QueryBuilder::<Sqlite>::new(format!("SELECT {name} AS name, {SUMS} FROM model_calls WHERE started_at >= "));
     query.push_bind(since).push(" GROUP BY name ORDER BY max(id) DESC LIMIT ").push_bind(MOST_LINES);
-    Ok(Report {
-        days,
-        lines: query.build_query_as().fetch_all(&mut *conn).await?,
-        total: spent(&mut conn, Of::Since(since)).await?,
-        unattended_today: spent(&mut conn, Of::UnattendedSince(start_of(today, zone))).await?,
-        limits: *settings.limits.get(),
-    })
+    Ok(query.build_query_as().fetch_all(&mut *conn).await?)
 }
 
 impl fmt::Display for Report {

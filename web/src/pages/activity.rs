@@ -11,6 +11,7 @@ use nightjar_store::{
     text::shorten,
     transcript::{Entry, Record, ToolCall},
 };
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
@@ -111,6 +112,7 @@ struct Run {
     parent: String,
     steps: Vec<Step>,
     more: Option<EntryId>,
+    is_whole: bool,
 }
 
 struct Step {
@@ -124,28 +126,38 @@ struct Step {
     files: Vec<FileView>,
 }
 
-pub(super) async fn run(State(app): State<App>, Path(id): Path<RunId>, after: Query<EntriesAfter>) -> Page {
+#[derive(Debug, Deserialize)]
+pub(super) struct Window {
+    after: Option<EntryId>,
+    /// The first entry is not cut.
+    #[serde(default)]
+    whole: bool,
+}
+
+pub(super) async fn run(State(app): State<App>, Path(id): Path<RunId>, Query(window): Query<Window>) -> Page {
     let missing = || ApiError::not_found("There is no such Run.");
     let mut conn = app.db.read().await?;
     let session = sqlx::query_scalar("SELECT session_id FROM runs WHERE id = ?").bind(id);
     let session: SessionId = session.fetch_optional(&mut *conn).await?.ok_or_else(missing)?;
     let run = runs::summaries(&mut conn, session, Some(RunId(id.0 + 1)), 1).await?.pop().ok_or_else(missing)?;
     drop(conn);
-    let records = runs::entries(State(app.clone()), Path(id), after).await?.0;
+    let records = runs::entries(State(app.clone()), Path(id), Query(EntriesAfter { after: window.after })).await?.0;
     let more = records.get(ENTRIES_A_PAGE - 1).map(|record| record.id);
     let (section, parent) = if session == SessionId::BOT {
         ("Activity", "/activity".into())
     } else {
         ("Workers", format!("/workers/{session}"))
     };
-    let view = Run { run, parent, steps: records.iter().flat_map(steps).collect(), more };
+    let longest = |index| if window.whole && index == 0 { usize::MAX } else { LONGEST_STEP };
+    let steps = records.iter().enumerate().flat_map(|(index, record)| steps(record, longest(index))).collect();
+    let view = Run { run, parent, steps, more, is_whole: window.whole };
     framed(&app, section, &format!("Run {id}"), view.render()).await
 }
 
-fn steps(record: &Record) -> Vec<Step> {
+fn steps(record: &Record, longest: usize) -> Vec<Step> {
     let step = |part: usize, class, title: &str, text: &str, images: &[Image]| {
         let text = redact(text);
-        let shown = shorten(&text, LONGEST_STEP);
+        let shown = shorten(&text, longest);
         Step {
             id: format!("step-{}-{part}", record.id),
             class,

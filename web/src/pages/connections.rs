@@ -18,13 +18,14 @@ const SLACK_MANIFEST: &str = include_str!("../../../deploy/slack-manifest.json")
 #[derive(Template)]
 #[template(path = "first_run.html")]
 struct FirstRun {
+    model: Option<String>,
     presets: &'static [Preset],
 }
 
 pub(super) async fn first_run(State(app): State<App>) -> Response {
     match app.setup.model() {
         Some(_) => Redirect::to("/").into_response(),
-        None => alone("Welcome", FirstRun { presets: PRESETS }.render()),
+        model => alone("Welcome", FirstRun { model, presets: PRESETS }.render()),
     }
 }
 

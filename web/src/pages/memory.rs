@@ -29,13 +29,12 @@ struct View {
 impl View {
     /// The first few lines that went, and that came, each with its class.
     fn difference(&self, change: &Change) -> Vec<(&'static str, String)> {
-        let only_in = |text: &str, other: &str, class, sign| {
-            let other: std::collections::HashSet<_> = other.lines().collect();
-            let lines = text.lines().filter(|line| !line.trim().is_empty() && !other.contains(line));
-            lines.take(3).map(|line| (class, format!("{sign} {}", shorten(line, 200)))).collect::<Vec<_>>()
+        let opening = |text: &str, class, sign| {
+            let lines = text.lines().filter(|line| !line.trim().is_empty()).take(3);
+            lines.map(|line| (class, format!("{sign} {}", shorten(line, 200)))).collect::<Vec<_>>()
         };
-        let Change { old_text, new_text, .. } = change;
-        [only_in(old_text, new_text, "removed", '−'), only_in(new_text, old_text, "added", '+')].concat()
+        let (removed, added) = change.difference();
+        [opening(removed, "removed", '−'), opening(added, "added", '+')].concat()
     }
 }
 

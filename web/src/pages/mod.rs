@@ -11,7 +11,7 @@ mod schedules;
 mod search;
 mod skills;
 mod spending;
-mod wording;
+pub(crate) mod wording;
 mod workers;
 
 use askama::Template;
@@ -105,8 +105,9 @@ async fn waiting_cards(conn: &mut Conn) -> nightjar_store::Result<Vec<Card>> {
 #[template(path = "sign_in.html")]
 struct SignIn;
 
+/// It has no title, because it also stands in for each page until that has been fetched.
 pub(crate) async fn sign_in() -> Response {
-    alone("Sign in", SignIn.render())
+    alone("", SignIn.render())
 }
 
 pub(crate) fn qr_code(text: &str) -> String {

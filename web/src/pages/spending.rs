@@ -31,9 +31,8 @@ struct Bar {
 }
 
 pub(super) async fn page(State(app): State<App>, Query(query): Query<spend::Query>) -> Page {
-    let report = async |by| spend::report(&app.db, &app.agent_settings, spend::Query { by, ..query }).await;
     let rows = async |by| {
-        let mut lines = report(by).await?.lines;
+        let mut lines = spend::lines(&app.db, &app.agent_settings, spend::Query { by, ..query }).await?;
         lines.sort_by_key(|line| {
             std::cmp::Reverse(((line.spent.dollars.unwrap_or(0.0) * 1e6) as u64, line.spent.tokens()))
         });
@@ -41,7 +40,7 @@ pub(super) async fn page(State(app): State<App>, Query(query): Query<spend::Quer
         Ok::<_, nightjar_store::Error>(lines)
     };
     let tables = [("What for", rows(Grouping::Source).await?), ("Model", rows(Grouping::Model).await?)];
-    let report = report(Grouping::Day).await?;
+    let report = spend::report(&app.db, &app.agent_settings, spend::Query { by: Grouping::Day, ..query }).await?;
 
     // Dollars would hide the calls whose price is unknown.
     let in_tokens = report.total.unpriced_tokens > 0;

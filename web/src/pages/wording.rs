@@ -16,7 +16,7 @@ impl Time for Timestamp {
     }
 }
 
-pub(super) trait Word: Serialize {
+pub trait Word: Serialize {
     /// A state as the API spells it, with spaces.
     fn word(&self) -> String {
         serde_json::to_value(self).unwrap_or_default().as_str().unwrap_or_default().replace('_', " ")

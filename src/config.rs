@@ -1,14 +1,18 @@
 //! `config.toml`. Each section's settings live in the crate that uses them.
 
 pub mod edit;
+pub(crate) mod mcp;
 
 use std::{collections::BTreeMap, fmt, io, ops::Range};
 
 use chrono_tz::Tz;
-use nightjar_store::{ChannelName, Home, text};
+use nightjar_store::{ChannelName, Home};
 use serde::{Deserialize, Deserializer};
 
+use crate::input;
 pub use edit::Draft;
+
+pub(crate) const LARGEST: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -49,7 +53,7 @@ pub enum ConfigError {
 pub struct Mistake {
     line: usize,
     key: Option<String>,
-    problem: String,
+    pub(crate) problem: String,
 }
 
 impl Config {
@@ -78,7 +82,7 @@ impl Config {
 }
 
 fn source(home: &Home) -> Result<Option<String>, ConfigError> {
-    match text::read(&home.config()) {
+    match input::file(&home.config(), LARGEST) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some).map_err(ConfigError::Unreadable),
     }

@@ -4,8 +4,6 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use nightjar_agent::{Agent, Role, Tool};
-use nightjar_bot::Bot;
-use nightjar_channels::Platforms;
 use nightjar_outbox::Channels;
 use nightjar_scheduler::Scheduler;
 use nightjar_store::{Clock, Db, Home, HomeLock, Secret};
@@ -14,7 +12,7 @@ use nightjar_web::{Door, Listeners};
 use sqlx::migrate::Migrator;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{ClientAccess, config::Config, parts::Parts, reload::Reloader, web_setup::WebSetup};
+use crate::{ClientAccess, config::Config, parts::Parts, reload::Reloader};
 
 pub static MIGRATIONS: Migrator = sqlx::migrate!();
 
@@ -53,53 +51,26 @@ impl Host {
     pub async fn start(home: Home, config: Config, surroundings: Surroundings) -> Result<Self> {
         prepare_tls();
         let lock = home.lock()?;
-        let Surroundings { clock, more_tools, program } = surroundings;
-        let db = Db::open(&home, &MIGRATIONS, clock.clone()).await?;
+        let db = Db::open(&home, &MIGRATIONS, surroundings.clock.clone()).await?;
         let listeners = Listeners::bind(&config.server, &home).await?;
         let access = ClientAccess { url: listeners.local_url(), token: Secret::random() };
         access.publish(&home).with_context(|| format!("cannot write {}", home.client_access().display()))?;
 
-        let (channels, tasks, stop) = (Channels::default(), TaskTracker::new(), CancellationToken::new());
-        let platforms = Platforms::new(&db, &channels, &tasks, &stop);
-        let program = program.map_or_else(own_program, Ok)?;
-        let own_url = config.server.public_url.clone().map_or_else(|| access.url.parse(), Ok)?;
-        let reach = Reach::new(&db, &home, own_url, program.clone());
-        let parts = Parts::new(&home, &db, &config, platforms, reach.clone(), more_tools.clone()).await?;
-        let reloader = Reloader::new(home.clone(), db.clone(), parts.clone(), config.clone());
-        let Parts {
-            models,
-            memory,
-            platforms,
-            speech,
-            hooks,
-            workers,
-            limits,
-            approvals,
-            storage,
-            default_channel,
-            ..
-        } = parts;
-
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        let url = config.server.public_url.clone().map_or_else(|| access.url.parse(), Ok)?;
+        let program = surroundings.program.map_or_else(own_program, Ok)?;
+        let reach = Reach::new(&db, &home, url, program.clone());
+        let parts = Parts::new(&home, &db, &config, reach, surroundings.more_tools, &tasks, &stop).await?;
+        let reloader = Reloader::new(parts.clone(), config.clone());
         let scheduler = Scheduler::open(db.clone(), config.zone()).await?;
-        let settings = nightjar_agent::Settings { zone: scheduler.zone(), approvals, limits };
-        let setup = Arc::new(WebSetup { home: home.clone(), models: models.clone(), reloader: reloader.clone() });
-        let bot = Bot::new(nightjar_bot::Parts {
-            speech: speech.clone(),
-            program,
-            db: db.clone(),
-            models,
-            memory: memory.clone(),
-            agent_settings: settings.clone(),
-            channels: channels.clone(),
-            default_channel,
-            workers: workers.clone(),
-            more_tools,
-            reach: reach.clone(),
-        });
-        let bot: Arc<dyn Role> = Arc::new(bot);
+        let settings = parts.agent_settings(&scheduler);
+        let bot: Arc<dyn Role> = Arc::new(parts.bot(&settings, program));
         let agent = Arc::new(Agent::recover(db.clone(), settings.clone()).await?);
         crate::backup::resume::settle(&db, &agent, &*bot).await?;
+        let door = Door::new(&config.server, access.url.clone(), access.token.clone());
+        let web = parts.web(settings, door, &reloader, &stop);
 
+        let Parts { channels, platforms, speech, workers, reach, storage, approvals, .. } = parts;
         // Before the outbox, which takes a channel that it cannot find for one that has been removed.
         platforms.configure(&config.channels).await?;
         tasks.spawn(platforms.download(home.clone(), speech));
@@ -109,28 +80,14 @@ impl Host {
         tasks.spawn(agent.run(bot.clone(), stop.clone()));
         tasks.spawn(nightjar_store::history::keep_up(db.clone(), stop.clone()));
         tasks.spawn(reloader.clone().follow(bot, stop.clone()));
-        tasks.spawn(crate::housekeeping::run(workers.clone(), storage, stop.clone()));
+        tasks.spawn(crate::housekeeping::run(workers, storage, stop.clone()));
         let checks = crate::checks::Checks {
             home: home.clone(),
             clock: db.clock().clone(),
             web: reach.web.clone(),
-            rules: settings.approvals.clone(),
+            rules: approvals,
         };
         tasks.spawn(scheduler.run(Arc::new(checks), stop.clone()));
-        let door = Arc::new(Door::new(&config.server, access.url.clone(), access.token.clone()));
-        let web = nightjar_web::App {
-            db: db.clone(),
-            channels: channels.clone(),
-            hooks,
-            door,
-            workers,
-            home: home.clone(),
-            setup,
-            reach: reach.clone(),
-            memory,
-            agent_settings: settings,
-            stop: stop.clone(),
-        };
         tasks.spawn(nightjar_web::serve(listeners, web.clone()));
         Ok(Self { db, channels, access, reloader, web, reach, home, tasks, stop, _lock: lock })
     }

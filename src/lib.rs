@@ -10,6 +10,7 @@ mod eval;
 mod host;
 pub mod housekeeping;
 mod import;
+mod input;
 mod log;
 mod parts;
 pub mod reload;

@@ -1,22 +1,27 @@
 //! The parts of a Host that take settings, at its start and again at each reload.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use nightjar_agent::{gate, spend};
-use nightjar_bot::memory::Memory;
+use nightjar_bot::{Bot, memory::Memory};
 use nightjar_channels::{Platforms, speech::Speech};
 use nightjar_model::Models;
+use nightjar_outbox::Channels;
+use nightjar_scheduler::Scheduler;
 use nightjar_store::{ChannelName, Db, Home, Live};
 use nightjar_tools::Reach;
-use nightjar_web::hooks::Hooks;
+use nightjar_web::{App, Door, hooks::Hooks};
 use nightjar_workers::Workers;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{config::Config, housekeeping};
+use crate::{config::Config, housekeeping, reload::Reloader, web_setup::WebSetup};
 
 #[derive(Clone)]
 pub(crate) struct Parts {
+    pub home: Home,
     pub db: Db,
+    pub channels: Channels,
     pub models: Models,
     pub memory: Memory,
     pub platforms: Platforms,
@@ -36,11 +41,12 @@ impl Parts {
         home: &Home,
         db: &Db,
         config: &Config,
-        platforms: Platforms,
         reach: Arc<Reach>,
         more_tools: Vec<Arc<dyn nightjar_agent::Tool>>,
+        tasks: &TaskTracker,
+        stop: &CancellationToken,
     ) -> Result<Self> {
-        let models = Models::default();
+        let (models, channels) = (Models::default(), Channels::default());
         models.configure(config.model.as_ref(), &config.models)?;
         let workers = Workers {
             db: db.clone(),
@@ -53,10 +59,12 @@ impl Parts {
             running: Default::default(),
         };
         let parts = Self {
+            home: home.clone(),
             db: db.clone(),
             models,
             memory: Memory::new(db.clone(), home),
-            platforms,
+            platforms: Platforms::new(db, &channels, tasks, stop),
+            channels,
             speech: Speech::default(),
             hooks: Hooks::default(),
             reach,
@@ -68,6 +76,45 @@ impl Parts {
         };
         parts.configure(config).await?;
         Ok(parts)
+    }
+
+    pub fn agent_settings(&self, scheduler: &Scheduler) -> nightjar_agent::Settings {
+        nightjar_agent::Settings {
+            zone: scheduler.zone(),
+            approvals: self.approvals.clone(),
+            limits: self.limits.clone(),
+        }
+    }
+
+    pub fn bot(&self, agent_settings: &nightjar_agent::Settings, program: PathBuf) -> Bot {
+        let Self { db, channels, models, memory, speech, reach, workers, default_channel, .. } = self.clone();
+        let (more_tools, agent_settings) = (workers.more_tools.clone(), agent_settings.clone());
+        Bot::new(nightjar_bot::Parts {
+            speech,
+            program,
+            db,
+            models,
+            memory,
+            agent_settings,
+            channels,
+            default_channel,
+            workers,
+            more_tools,
+            reach,
+        })
+    }
+
+    pub fn web(
+        &self,
+        agent_settings: nightjar_agent::Settings,
+        door: Door,
+        reloader: &Reloader,
+        stop: &CancellationToken,
+    ) -> App {
+        let Self { home, db, channels, models, memory, hooks, reach, workers, .. } = self.clone();
+        let setup = Arc::new(WebSetup { home: home.clone(), models, reloader: reloader.clone() });
+        let (door, stop) = (Arc::new(door), stop.clone());
+        App { db, channels, hooks, workers, door, memory, agent_settings, home, reach, setup, stop }
     }
 
     /// Puts everything but `[server]` in force.

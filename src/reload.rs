@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Result, bail};
 use nightjar_agent::Role;
 use nightjar_outbox::{NewMessage, messages};
-use nightjar_store::{Db, Home, Topic};
+use nightjar_store::{Db, Topic};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -32,26 +32,24 @@ pub enum Reloaded {
 pub struct Reloader(Arc<Shared>);
 
 struct Shared {
-    home: Home,
-    db: Db,
     parts: Parts,
     /// Held across a whole reload, so that an older file never overtakes a newer one.
     running: Mutex<Config>,
 }
 
 impl Reloader {
-    pub(crate) fn new(home: Home, db: Db, parts: Parts, running: Config) -> Self {
-        Self(Arc::new(Shared { home, db, parts, running: Mutex::new(running) }))
+    pub(crate) fn new(parts: Parts, running: Config) -> Self {
+        Self(Arc::new(Shared { parts, running: Mutex::new(running) }))
     }
 
     /// Reads the file and puts it in force. A file with a mistake changes nothing.
     pub async fn reload(&self) -> Result<Reloaded> {
-        let Shared { home, parts, running, .. } = &*self.0;
+        let Shared { parts, running } = &*self.0;
         let mut running = running.lock().await;
-        if !home.config().exists() {
+        if !parts.home.config().exists() {
             bail!("config.toml is gone");
         }
-        let new = Config::load(home)?;
+        let new = Config::load(&parts.home)?;
         parts.reconfigure(&running, &new).await?;
         let same_server = running.server == new.server;
         *running = Config { server: running.server.clone(), ..new };
@@ -60,12 +58,12 @@ impl Reloader {
 
     /// Acts as if the file had been saved, as for a secret that has changed in a file of its own.
     pub fn nudge(&self) {
-        self.0.db.announce(EDITED);
+        self.0.parts.db.announce(EDITED);
     }
 
     /// Reloads after each edit, and tells the owner once about each that did not take effect.
     pub(crate) fn follow(self, bot: Arc<dyn Role>, stop: CancellationToken) -> impl Future<Output = Option<()>> {
-        let db = self.0.db.clone();
+        let db = self.0.parts.db.clone();
         let mut edits = db.watch(EDITED);
         let watcher = self.watch().inspect_err(|error| tracing::warn!(%error, "config.toml reloads only on SIGHUP"));
         stop.run_until_cancelled_owned(async move {
@@ -98,7 +96,7 @@ impl Reloader {
     }
 
     fn watch(&self) -> notify::Result<RecommendedWatcher> {
-        let Shared { home, db, .. } = &*self.0;
+        let Parts { home, db, .. } = &self.0.parts;
         // The database lies beside the file. Asking for every write would wake a thread at each commit.
         let written = if cfg!(target_os = "linux") { EventKindMask::ACCESS_CLOSE } else { EventKindMask::CORE };
         let kinds = notify::Config::default().with_event_kinds(written | EventKindMask::MODIFY_NAME);

@@ -4,8 +4,9 @@
 
 use std::{env, os::unix::fs::PermissionsExt};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use nightjar_store::{ChannelName, Home, Secret};
+use nightjar_web::Word;
 
 use crate::config::{Config, ConfigError, Draft, edit};
 
@@ -69,7 +70,7 @@ fn is_on_path(program: &str) -> bool {
 impl Step {
     /// Tries the key or token, and saves the step only if that works. Returns what answered, in words.
     pub async fn apply(&self, home: &Home) -> Result<String> {
-        let config = edit::preview(home, |draft| self.write(draft))?;
+        let config = self.preview(home)?;
         let mut window = None;
         let answer = match self {
             Self::Model { .. } => {
@@ -81,7 +82,11 @@ impl Step {
             }
             Self::Channel { name, .. } => {
                 let account = config.channels.accounts().into_iter().find(|account| account.channel() == *name);
-                format!("The bot on {name} is {}.", account.context("there is no such channel")?.check().await?.name)
+                format!(
+                    "The bot on {} is {}.",
+                    name.title(),
+                    account.context("there is no such channel")?.check().await?.name
+                )
             }
             Self::Search { provider, .. } => {
                 config.web.check_search().await?;
@@ -104,6 +109,15 @@ impl Step {
         Ok(answer)
     }
 
+    /// The configuration that it would give.
+    pub fn preview(&self, home: &Home) -> Result<Config> {
+        edit::preview(home, |draft| self.write(draft)).map_err(|error| match error {
+            // The mistake is then the step's, and its line is not in the file.
+            ConfigError::Mistake(mistake) if Config::load(home).is_ok() => anyhow!(mistake.problem),
+            error => error.into(),
+        })
+    }
+
     /// Saves the step untried.
     pub fn save(&self, home: &Home) -> Result<Config, ConfigError> {
         edit::save(home, |draft| self.write(draft))
@@ -116,9 +130,13 @@ impl Step {
                     new.is_some() && new.as_deref() != draft.get(&["model", key]).and_then(|old| old.as_str())
                 };
                 let (other_provider, other_server) = (differs("provider", provider), differs("base_url", base_url));
-                // One provider's key must never be sent to another.
+                if other_provider || other_server || differs("name", name) {
+                    draft.remove(&["model", "price"]);
+                }
+                // One provider's key must never be sent to another, and one server's window must not cramp another.
                 if other_provider || other_server {
                     draft.remove(&["model", "api_key"]);
+                    draft.remove(&["model", "context_window"]);
                 }
                 if other_provider {
                     draft.remove(&["model", "base_url"]);

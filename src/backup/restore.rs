@@ -1,26 +1,28 @@
 //! Unpacks a backup beside what a home holds, checks it, and only then moves it into place.
 
 use std::{
+    cell::Cell,
     ffi::OsString,
     fs::{self, File},
     io::{self, Read, Seek},
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
-use nightjar_store::{Home, Timestamp, snapshot};
+use nightjar_store::{Home, Timestamp, snapshot, text::shorten};
 use sqlx::Connection;
 
 use super::DATABASE;
 use crate::MIGRATIONS;
 
 const SQLITE: &[u8] = b"SQLite format 3\0";
+const LARGEST_HEADER: u64 = 1 << 20;
 
 /// Takes a backup, or a snapshot of the database alone. Returns the folder that holds whatever it replaced.
 pub async fn restore(home: &Home, from: &Path, replace: bool, now: Timestamp) -> Result<Option<PathBuf>> {
     let mut file = File::open(from).with_context(|| from.display().to_string())?;
-    let _lock = home.lock()?;
+    let _lock = home.lock().context("a home can be restored only while its Host is stopped")?;
     let mut start = Vec::new();
     (&file).take(SQLITE.len() as u64).read_to_end(&mut start)?;
     file.rewind()?;
@@ -40,7 +42,11 @@ pub async fn restore(home: &Home, from: &Path, replace: bool, now: Timestamp) ->
 
     let unpacked = tempfile::tempdir_in(home.path())?;
     let database = unpacked.path().join(DATABASE);
-    let read = if is_snapshot { fs::copy(from, &database).map(drop) } else { unpack(file, unpacked.path()) };
+    let read = if is_snapshot {
+        fs::copy(from, &database).map(drop).map_err(Into::into)
+    } else {
+        unpack(file, unpacked.path())
+    };
     let checked = async { check(read.map(|()| &database)?, now).await };
     checked.await.with_context(|| format!("{} cannot be restored, and nothing was changed", from.display()))?;
 
@@ -61,12 +67,46 @@ fn names(folder: &Path) -> io::Result<Vec<OsString>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
 }
 
-fn unpack(file: File, into: &Path) -> io::Result<()> {
-    // The library refuses entries that lead outside the folder.
-    let mut archive = tar::Archive::new(GzDecoder::new(file));
-    archive.unpack(into)?;
+fn unpack(mut file: File, into: &Path) -> Result<()> {
+    let disk = rustix::fs::statvfs(into)?;
+    survey(&file, disk.f_bavail.saturating_mul(disk.f_frsize))?;
+    file.rewind()?;
+    // The library refuses to write through a link that leads outside the folder.
+    Ok(tar::Archive::new(GzDecoder::new(file)).unpack(into)?)
+}
+
+/// Reads the archive through and writes nothing, so that one which would fill the disk or memory does not get to.
+fn survey(file: &File, free: u64) -> Result<()> {
+    let allowance = Cell::new(LARGEST_HEADER);
+    let unzipped = GzDecoder::new(file);
+    ensure!(unzipped.header().is_some(), "it is neither a backup (.tar.gz) nor a database");
+    let (mut archive, mut needed) = (tar::Archive::new(Metered(unzipped, &allowance)), 0_u64);
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        let stays = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        ensure!(stays, "{:?} would lie outside the home", shorten(&path.to_string_lossy(), 200));
+        // Even an empty file takes a block.
+        needed = needed.saturating_add(entry.size().max(4096));
+        ensure!(needed <= free, "it needs more than the {} MB that are free", free / 1_000_000);
+        allowance.set(entry.size() + LARGEST_HEADER);
+        io::copy(&mut entry, &mut io::sink())?;
+        allowance.set(LARGEST_HEADER);
+    }
     // The checksum is at the very end.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+    Ok(io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)?)
+}
+
+/// Fails once its allowance is spent. The library would hold a name of any length in memory.
+struct Metered<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.0.read(buffer)?;
+        let left = self.1.get().checked_sub(read as u64);
+        self.1.set(left.ok_or_else(|| io::Error::other("it has more than 1 MiB between two files"))?);
+        Ok(read)
+    }
 }
 
 async fn check(database: &Path, now: Timestamp) -> Result<()> {

@@ -67,7 +67,10 @@ impl Grants {
                 let line = |grant: &Grant| format!("{}  {}  for {}", grant.id, grant.permission, grant.holder);
                 output.list(&client.get::<Vec<_>>("grants").await?, "There are no grants.", line)
             }
-            Self::Revoke { id } => client.delete(&format!("grants/{id}")).await,
+            Self::Revoke { id } => {
+                client.delete(&format!("grants/{id}")).await?;
+                Ok(say("Revoked.")?)
+            }
         }
     }
 }

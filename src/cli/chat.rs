@@ -1,12 +1,8 @@
 //! `send` and `chat`.
 
-use std::{
-    io::{self, Read},
-    process::ExitCode,
-    sync::Arc,
-};
+use std::{process::ExitCode, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use nightjar_outbox::{MessageId, cards::Answered};
 use nightjar_store::ChannelName;
 use nightjar_web::{
@@ -20,16 +16,12 @@ use tokio::{sync::watch, task::block_in_place};
 
 use super::{
     client::Client,
-    terminal::{inert, say},
+    terminal::{given, inert, piped_line, say},
 };
 
 /// Prints the Bot's answer, and the Host's notices on standard error. Fails if the Run did.
-pub(super) async fn send(client: Client, mut text: String) -> Result<ExitCode> {
-    if text == "-" {
-        text.clear();
-        io::stdin().read_to_string(&mut text)?;
-    }
-    let after = post(&client, text).await?;
+pub(super) async fn send(client: Client, text: String) -> Result<ExitCode> {
+    let after = post(&client, given(text)?).await?;
     answer(&client, after).await
 }
 
@@ -93,9 +85,10 @@ pub(super) async fn interactive(client: Client) -> Result<()> {
         editor.add_history_entry(&text)?;
         let button = text.trim().strip_prefix('/').and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
         let message = *with_buttons.borrow();
-        let outcome = match message.zip(button) {
-            Some((message, button)) => press(&client, message, button).await,
-            None => post(&client, text).await.map(drop),
+        let outcome = match (button, message) {
+            (Some(button), Some(message)) => press(&client, message, button).await,
+            (Some(_), None) => Err(anyhow!("no message here has buttons")),
+            (None, _) => post(&client, text).await.map(drop),
         };
         if let Err(error) = outcome {
             say(&format!("Not sent: {error:#}"))?;
@@ -105,8 +98,8 @@ pub(super) async fn interactive(client: Client) -> Result<()> {
 
 /// Without a terminal, each line is a message, and is answered before the next.
 async fn piped(client: &Client) -> Result<()> {
-    for text in io::stdin().lines().collect::<io::Result<Vec<_>>>()? {
-        if !text.trim().is_empty() {
+    while let Some(text) = block_in_place(piped_line)? {
+        if !text.is_empty() {
             answer(client, post(client, text).await?).await?;
         }
     }

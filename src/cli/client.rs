@@ -21,7 +21,7 @@ enum Trouble {
     NotRunning(String),
     #[error("the Host at {0} is not the one that the link came from. If it was set up anew, connect with a new link")]
     AnotherHost(String),
-    #[error("{1} ({0})")]
+    #[error("{1}")]
     Refused(StatusCode, String),
 }
 
@@ -158,6 +158,8 @@ pub(super) async fn accepted(response: Response) -> Result<Response> {
     }
     let body = response.text().await?;
     let json: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
-    let why = nightjar_store::text::shorten(json["error"].as_str().unwrap_or(&body), 2000);
+    // Without the Host's own words, as from a proxy, the status is the best clue.
+    let why = json["error"].as_str().map_or_else(|| format!("{status}: {body}"), String::from);
+    let why = nightjar_store::text::shorten(&why, 2000);
     Err(Trouble::Refused(status, super::terminal::inert(&why)).into())
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use dialoguer::{Confirm, Input, Password, Select};
 use nightjar_model::PRESETS;
 use nightjar_store::{ChannelName, Home, Secret, secret::redact};
+use nightjar_web::Word;
 
 use super::terminal::say;
 use crate::{
@@ -76,7 +77,10 @@ impl Init {
         }
         let config = Config::load(home)?;
         say(&format!("The settings are in {}.", home.config().display()))?;
-        say(&format!("Work that you are not attending may spend, each day: {}.", config.limits.unattended))?;
+        say(&format!(
+            "Work that the Bot does without you, such as schedules, is capped each day at {}.",
+            config.limits.unattended
+        ))?;
         say("A running Host takes them up by itself. To start one: `nightjar`, or `nightjar service install`.")?;
         if !config.channels.accounts().is_empty() {
             say("`nightjar status` then shows the pairing code of a channel that has no owner yet.")?;
@@ -124,7 +128,8 @@ async fn converse(home: &Home, tests: bool) -> Result<()> {
         let step = ask(topic)?;
         if let Err(error) = take(home, &step, tests).await {
             say(&format!("That did not work: {}", redact(&format!("{error:#}"))))?;
-            if Confirm::new().with_prompt("Save it anyway?").default(false).interact()?
+            if step.preview(home).is_ok()
+                && Confirm::new().with_prompt("Save it anyway?").default(false).interact()?
                 && let Err(error) = step.save(home)
             {
                 say(&error.to_string())?;
@@ -140,7 +145,10 @@ fn choose(config: &Config) -> Result<Option<Topic>> {
     let mut menu = vec![("Finish".to_owned(), None), (format!("Model ({model})"), Some(Topic::Model))];
     for name in [ChannelName::Telegram, ChannelName::Slack, ChannelName::Discord] {
         let is_set = config.channels.accounts().iter().any(|account| account.channel() == name);
-        menu.push((format!("Chat on {name}{}", if is_set { " (set up)" } else { "" }), Some(Topic::Channel(name))));
+        menu.push((
+            format!("Chat on {}{}", name.title(), if is_set { " (set up)" } else { "" }),
+            Some(Topic::Channel(name)),
+        ));
     }
     menu.push(("Web search".into(), Some(Topic::Search)));
     for agent in [CodingAgent::Claude, CodingAgent::Codex].into_iter().filter(|agent| agent.is_installed()) {

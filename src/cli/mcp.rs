@@ -2,18 +2,21 @@
 
 use std::{io, path::Path};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use nightjar_store::{Home, text};
+use nightjar_store::Home;
 use nightjar_tools::mcp::{Name, Settings};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use toml_edit::InlineTable;
 
 use super::terminal::{Output, say};
-use crate::config::{Config, edit};
-
-type Definition = Map<String, Value>;
+use crate::{
+    config::{
+        Config, LARGEST, edit,
+        mcp::{Definition, is_off, translate},
+    },
+    input,
+};
 
 #[derive(Subcommand)]
 pub(super) enum Mcp {
@@ -117,14 +120,15 @@ impl Add {
 
 fn from_json(source: &str, name: Option<String>) -> Result<Vec<(String, Definition)>> {
     let text = match source {
-        "-" => io::read_to_string(io::stdin())?,
+        "-" => input::text(io::stdin(), LARGEST).context("the JSON cannot be read")?,
         _ if source.contains('{') => source.into(),
-        _ => text::read(Path::new(source)).context("give a URL, JSON or a file of JSON, or a command after --")?,
+        _ => input::file(Path::new(source), LARGEST)
+            .context("give a URL, JSON or a file of JSON, or a command after --")?,
     };
     // READMEs have comments and trailing commas, and often leave out the outer braces.
     let text = text.trim_start_matches('\u{feff}').trim();
-    let all: Value = json5::from_str(text)
-        .or_else(|error| json5::from_str(&format!("{{{text}\n}}")).map_err(|_| error))
+    let all: Value = input::json5(text)
+        .or_else(|error| input::json5(&format!("{{{text}\n}}")).map_err(|_| error))
         .context("that is not JSON")?;
     let servers =
         ["/mcpServers", "/servers", "/mcp/servers"].iter().find_map(|place| all.pointer(place)).unwrap_or(&all);
@@ -139,77 +143,20 @@ fn from_json(source: &str, name: Option<String>) -> Result<Vec<(String, Definiti
     let named = |(own, server): (&String, &Value)| {
         Some((name.clone().unwrap_or_else(|| plain(own)), server.as_object()?.clone()))
     };
-    Ok(servers.iter().filter(|(_, server)| server["disabled"] != true).filter_map(named).collect())
+    Ok(servers.iter().filter(|(_, server)| !is_off(server)).filter_map(named).collect())
 }
 
 /// Adds all of them or none.
 fn save(home: &Home, definitions: Vec<(String, Definition)>) -> Result<()> {
-    let (earlier, mut keys, mut report) = (edit::Draft::read(home)?, Vec::new(), Vec::new());
+    let (earlier, mut sections, mut report) = (edit::Draft::read(home)?, Map::new(), Vec::new());
     ensure!(!definitions.is_empty(), "every server in that JSON is disabled");
     for (name, mut definition) in definitions {
-        ensure!(!report.contains(&added(&name)) && earlier.get(&["mcp", &name]).is_none(), "{name} exists already");
-        let translated = translate(&mut definition).with_context(|| format!("{name} cannot be added"))?;
-        keys.extend(translated.into_iter().map(|(key, value)| (name.clone(), key, value)));
-        report.push(added(&name));
+        ensure!(!sections.contains_key(&name) && earlier.get(&["mcp", &name]).is_none(), "{name} exists already");
+        let section = translate(&mut definition).with_context(|| format!("{name} cannot be added"))?;
+        report.push(format!("Added {name}. It starts when it is first used."));
         report.extend(definition.keys().map(|key| format!("Its `{key}` means nothing here, and was left out.")));
+        sections.insert(name, section);
     }
-    edit::save(home, |draft| keys.into_iter().for_each(|(name, key, value)| draft.set(&["mcp", &name, key], value)))?;
+    edit::save(home, |draft| sections.iter().for_each(|(name, section)| draft.set_json(&["mcp", name], section)))?;
     Ok(say(&report.join("\n"))?)
-}
-
-fn added(name: &str) -> String {
-    format!("Added {name}. It starts when it is first used.")
-}
-
-/// Takes the keys that it knows out of `definition`.
-fn translate(definition: &mut Definition) -> Result<Vec<(&'static str, toml_edit::Value)>> {
-    let mut take = |names: &[&str]| names.iter().find_map(|name| definition.shift_remove(*name));
-    if take(&["type", "transport"]).is_some_and(|kind| kind == "sse") {
-        bail!("it uses the older SSE transport. Use its streamable HTTP address, which usually ends in /mcp");
-    }
-    take(&["disabled"]);
-    let mut keys: Vec<(_, toml_edit::Value)> = Vec::new();
-    let mut words = match take(&["command"]) {
-        // Some give a whole command line here.
-        Some(Value::String(line)) if !line.starts_with('/') => {
-            shlex::split(&line).context("`command` has an open quote")?
-        }
-        command => strings(command),
-    };
-    words.extend(strings(take(&["args"])));
-    ensure!(!words.iter().any(|word| word.contains("${")), "its command has a ${{…}}. Write the value in its place");
-    keys.extend((!words.is_empty()).then(|| ("command", words.into_iter().collect())));
-    for names in [&["url", "serverUrl", "httpUrl"][..], &["cwd"], &["description"], &["preset"]] {
-        keys.extend(strings(take(names)).pop().map(|value| (names[0], value.into())));
-    }
-    ensure!(!keys.is_empty(), "it has neither a `command` nor a `url`");
-    for key in ["env", "headers"] {
-        let mut table = InlineTable::new();
-        for (name, value) in take(&[key]).as_ref().and_then(Value::as_object).into_iter().flatten() {
-            table.insert(name, secret(name, &strings(Some(value.clone())).concat())?);
-        }
-        keys.extend((!table.is_empty()).then(|| (key, table.into())));
-    }
-    Ok(keys)
-}
-
-fn strings(value: Option<Value>) -> Vec<String> {
-    match value.unwrap_or_default() {
-        Value::Null => Vec::new(),
-        Value::Array(items) => items.into_iter().flat_map(|item| strings(Some(item))).collect(),
-        Value::String(text) => vec![text],
-        other => vec![other.to_string()],
-    }
-}
-
-fn secret(name: &str, value: &str) -> Result<toml_edit::Value> {
-    let variable =
-        value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).map(|name| name.trim_start_matches("env:"));
-    match variable.filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
-        Some(variable) => Ok(InlineTable::from_iter([("env", variable)]).into()),
-        None if value.contains("${") => {
-            bail!("{name} has a ${{…}} that is not one whole variable. Write the value in its place")
-        }
-        None => Ok(value.into()),
-    }
 }

@@ -8,7 +8,7 @@ use nightjar_web::memory::Forget;
 
 use super::{
     client::Client,
-    terminal::{Output, local_time, say},
+    terminal::{Output, given, local_time, say},
 };
 
 #[derive(Subcommand)]
@@ -43,8 +43,7 @@ fn entry(change: &Change) -> String {
 }
 
 pub(super) async fn forget(client: Client, text: String) -> Result<()> {
-    let text = if text == "-" { std::io::read_to_string(std::io::stdin())? } else { text };
-    Ok(say(&match client.post("forget", &Forget { text }).await? {
+    Ok(say(&match client.post("forget", &Forget { text: given(text)? }).await? {
         Forgotten { records: 0, files: 0 } => "That text was not found.".into(),
         Forgotten { records, files } => format!(
             "Removed from {records} records and {files} memory files. Copies in chat apps, attachments, backups and \

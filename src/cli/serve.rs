@@ -19,7 +19,7 @@ pub(super) async fn run(home: Home) -> Result<()> {
     // In a terminal, SIGHUP means that it has been closed.
     let hangups = (!io::stderr().is_terminal()).then(|| signal(SignalKind::hangup())).transpose()?;
     let model = config.model.as_ref().map(|model| model.name.clone());
-    let host = Host::start(home.clone(), config, Surroundings::default()).await?;
+    let host = Host::start(home, config, Surroundings::default()).await?;
 
     watchdog::tell(NotifyState::Ready);
     tokio::spawn(watchdog::feed(host.db.clone()));
@@ -32,7 +32,7 @@ pub(super) async fn run(home: Home) -> Result<()> {
         });
     }
     // Nobody may be reading, and the Host runs on regardless.
-    let _ = say(&greeting(&home, model));
+    let _ = say(&greeting(model));
     let _ = offer_sign_in(&host).await;
     tokio::spawn(offer_pairing(host.channels.clone()));
     tokio::spawn(crate::start_up_code::release_soon());
@@ -46,13 +46,10 @@ pub(super) async fn run(home: Home) -> Result<()> {
     Ok(())
 }
 
-fn greeting(home: &Home, model: Option<String>) -> String {
+fn greeting(model: Option<String>) -> String {
     let model = match model {
         Some(name) => format!("The model is {name}."),
-        None => format!(
-            "It has no model yet: set ANTHROPIC_API_KEY or OPENAI_API_KEY, or add [model] to {}.",
-            home.config().display()
-        ),
+        None => "It has no model yet: choose one in the browser, or with `nightjar init`.".into(),
     };
     format!("Nightjar is running. {model}")
 }
@@ -62,9 +59,7 @@ async fn offer_sign_in(host: &Host) -> Result<()> {
     let program = std::env::args().next().unwrap_or_else(|| "nightjar".into());
     let how = if io::stdout().is_terminal() && (host.web.setup.model().is_none() || !host.web.has_devices().await?) {
         let link = host.web.new_link(None).await?.url;
-        format!(
-            "Open this link within ten minutes to set it up and chat:\n\n  {link}\n\nFor a new one, run: {program} link"
-        )
+        format!("Open this link within ten minutes to sign in:\n\n  {link}\n\nFor a new one, run: {program} link")
     } else {
         format!("It is at {}. To sign a browser in, run: {program} link", host.web.door.url())
     };

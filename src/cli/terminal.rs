@@ -1,10 +1,13 @@
-//! Writing to a terminal.
+//! Reading from and writing to a terminal.
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nightjar_store::Timestamp;
+use nightjar_web::conversation::LONGEST_TEXT;
 use serde::Serialize;
+
+use crate::input;
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Output {
@@ -21,6 +24,16 @@ impl Output {
             _ => Ok(items.iter().try_for_each(|item| say(&line(item)))?),
         }
     }
+}
+
+/// An argument's text, or for `-` that of standard input.
+pub(super) fn given(text: String) -> Result<String> {
+    if text == "-" { input::text(io::stdin(), LONGEST_TEXT).context("standard input is refused") } else { Ok(text) }
+}
+
+/// `None` at the end of standard input.
+pub(super) fn piped_line() -> Result<Option<String>> {
+    input::line(LONGEST_TEXT).context("a line of standard input is refused")
 }
 
 pub(super) fn say_json(value: &impl Serialize) -> Result<()> {

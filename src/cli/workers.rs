@@ -19,10 +19,11 @@ use nightjar_workers::{
     Order, Report, State, Status,
     views::{Details, Summary},
 };
+use serde_json::Value;
 
 use super::{
     client::Client,
-    terminal::{Output, inert, local_time, say, say_json},
+    terminal::{Output, inert, local_time, piped_line, say, say_json},
 };
 
 #[derive(Subcommand)]
@@ -81,7 +82,14 @@ fn page(details: &Details) -> String {
         vec![line(&details.summary).trim_start().to_owned(), format!("Folder: {}", details.folder.display())];
     blocks.extend(details.continued_from.map(|earlier| format!("Continues worker {earlier}.")));
     blocks.push(format!("Spent: {}", details.summary.spent));
-    blocks.push(format!("Settings: {}", serde_json::json!(details.settings)));
+    let settings = serde_json::json!(details.settings);
+    let is_set =
+        |value: &Value| !value.is_null() && value != "" && value.as_array().is_none_or(|list| !list.is_empty());
+    let set = settings.as_object().into_iter().flatten().filter(|(_, value)| is_set(value));
+    blocks.push(format!(
+        "Settings: {}",
+        set.map(|(key, value)| format!("{key} = {value}")).collect::<Vec<_>>().join(", ")
+    ));
     blocks.push(format!("\n{}", details.brief));
     for call in details.approvals.iter().rev() {
         blocks.push(format!("\nAsked to {}: {}", call.proposal.action, call.decided_by.as_deref().unwrap_or_default()));
@@ -221,8 +229,8 @@ async fn ask(client: &Client, id: SessionId, card: &OpenApproval) -> Result<()> 
 /// `None` at the end of the input, or at Ctrl-C.
 async fn read_line(prompt: &'static str) -> Result<Option<String>> {
     let read = move || match io::stdin().is_terminal() {
-        true => Ok(rustyline::DefaultEditor::new()?.readline(prompt).ok()),
-        false => anyhow::Ok(io::stdin().lines().next().transpose()?),
+        true => Ok(rustyline::DefaultEditor::new()?.readline(prompt).ok().map(|line| line.trim().to_owned())),
+        false => piped_line(),
     };
-    Ok(tokio::task::spawn_blocking(read).await??.map(|line| line.trim_start_matches('\u{feff}').trim().to_owned()))
+    tokio::task::spawn_blocking(read).await?
 }

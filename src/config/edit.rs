@@ -28,7 +28,8 @@ pub fn save(home: &Home, change: impl FnOnce(&mut Draft)) -> Result<Config, Conf
     folder.lock().map_err(ConfigError::Unwritable)?;
     let saved = Draft::read(home).and_then(|mut draft| {
         change(&mut draft);
-        let text = draft.text();
+        // What could not be read back is not written.
+        let text = crate::input::text(draft.text().as_bytes(), super::LARGEST).map_err(ConfigError::Unwritable)?;
         let config = Config::parse(&text)?;
         nightjar_store::text::replace(&home.config(), &text).map_err(ConfigError::Unwritable)?;
         Ok(config)
@@ -77,16 +78,18 @@ impl Draft {
         }
     }
 
-    /// An object becomes a section. A null is left out.
+    /// An object becomes a section, and a null in it is left out.
     pub fn set_json(&mut self, path: &[&str], json: &serde_json::Value) {
-        match json.as_object() {
-            Some(fields) => {
-                fields.iter().for_each(|(key, field)| self.set_json(&[path, &[key.as_str()]].concat(), field))
+        let entries = match json.as_object() {
+            Some(fields) => fields.iter().map(|(key, field)| ([path, &[key.as_str()]].concat(), field)).collect(),
+            None => vec![(path.to_vec(), json)],
+        };
+        for (path, json) in entries {
+            if let Some(value) =
+                toml::Value::try_from(json).ok().and_then(|value| value.to_string().parse::<Value>().ok())
+            {
+                self.set(&path, value);
             }
-            None => toml::Value::try_from(json)
-                .iter()
-                .flat_map(|value| value.to_string().parse::<Value>())
-                .for_each(|value| self.set(path, value)),
         }
     }
 

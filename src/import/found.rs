@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use nightjar_model::PRESETS;
 use nightjar_store::{ChannelName, Timestamp};
 use serde_json::{Value, json};
 
 use super::source::{self, entries, word};
+use crate::config::mcp;
 
 pub(super) const CHANNELS: [ChannelName; 3] = [ChannelName::Telegram, ChannelName::Slack, ChannelName::Discord];
 
@@ -129,24 +130,17 @@ impl Found {
 
     pub fn servers(&mut self, servers: &Value) {
         for (name, server) in entries(servers) {
-            if server["enabled"] == false || server["disabled"] == true {
-                self.leave(format!("the MCP server {name}: it is switched off"));
-            } else if server["transport"] == "sse" {
-                self.leave(format!("the MCP server {name}: it uses the older SSE transport"));
-            } else if ["tools", "toolFilter"]
-                .iter()
-                .any(|key| ["include", "exclude"].iter().any(|list| !server[key][list].is_null()))
-            {
-                self.leave(format!("the MCP server {name}: it would lose its filter of tools. Use `nightjar mcp add`"));
+            let is_filtered = |key: &str| ["include", "exclude"].iter().any(|list| !server[key][list].is_null());
+            let section = if mcp::is_off(server) {
+                Err(anyhow!("it is switched off"))
+            } else if is_filtered("tools") || is_filtered("toolFilter") {
+                Err(anyhow!("it would lose its filter of tools. Use `nightjar mcp add`"))
             } else {
-                let arguments = server["args"].as_array().into_iter().flatten();
-                let arguments =
-                    arguments.map(|argument| argument.as_str().map_or_else(|| argument.to_string(), Into::into));
-                let command =
-                    word(&server["command"]).map(|program| Vec::from_iter([program].into_iter().chain(arguments)));
-                let mut section = json!({ "command": command });
-                ["env", "cwd", "url", "headers"].into_iter().for_each(|key| section[key] = server[key].clone());
-                self.set(&["mcp", name], section);
+                mcp::translate(&mut server.as_object().cloned().unwrap_or_default())
+            };
+            match section {
+                Ok(section) => self.set(&["mcp", name], section),
+                Err(why) => self.leave(format!("the MCP server {name}: {why}")),
             }
         }
     }

@@ -15,14 +15,18 @@ pub(super) fn read(root: &Path) -> Result<Found> {
     let path = root.join("config.yaml");
     let yaml = source::read(&path)?
         .with_context(|| format!("{} is not a Hermes home: it has no config.yaml", root.display()))?;
+    // With the parser's own budget, ten lines of aliases take hundreds of megabytes.
+    let budget = serde_saphyr::budget! { max_nodes: 50_000, max_total_scalar_bytes: source::LARGEST_TEXT };
+    let options = serde_saphyr::options! { budget: budget };
     // The parser's own message quotes the lines around the mistake, which may hold a key.
-    let mut config: Value = serde_saphyr::from_str(&yaml).map_err(|error| {
-        anyhow!("{} is not valid YAML, at line {}", path.display(), error.location().map_or(1, |at| at.line()))
+    let mut config: Value = serde_saphyr::from_str_with_options(&yaml, options).map_err(|error| {
+        let line = error.location().map_or(1, |at| at.line());
+        anyhow!("{} is not valid YAML, at line {line}, or is too large or deep there", path.display())
     })?;
     let mut variables = Variables::read(&root.join(".env"))?;
     // `hermes config set` puts the names that it does not know here, and Hermes reads them as variables.
     variables.fill_from(&config);
-    variables.expand(&mut config);
+    variables.expand(&mut config)?;
 
     let mut found = Found::default();
     found.set(&["timezone"], variables.get("HERMES_TIMEZONE").or_else(|| word(&config["timezone"])).into());

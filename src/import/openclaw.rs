@@ -32,7 +32,7 @@ pub(super) async fn read(root: &Path) -> Result<Found> {
     let mut variables = Variables::read(&root.join(".env"))?;
     variables.fill_from(&config["env"]);
     variables.fill_from(&config["env"]["vars"]);
-    variables.expand(&mut config);
+    variables.expand(&mut config)?;
 
     let mut found = Found::default();
     let listed = config["agents"]["list"].as_array().into_iter().flatten();

@@ -7,29 +7,24 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use nightjar_store::{Conn, snapshot, text};
+use nightjar_store::{Conn, snapshot};
 use serde_json::Value;
 use tempfile::TempDir;
 
-const LARGEST_TEXT: u64 = 4 << 20;
+use crate::input;
+
+pub(super) const LARGEST_TEXT: usize = 4 << 20;
 
 /// `None` if there is no such file.
 pub(super) fn read(path: &Path) -> Result<Option<String>> {
-    let Some(file) = fs::metadata(path).ok().filter(|file| file.is_file()) else { return Ok(None) };
-    ensure!(file.len() <= LARGEST_TEXT, "{} is larger than 4 MiB", path.display());
-    Ok(Some(text::read(path).with_context(|| path.display().to_string())?.replace("\r\n", "\n").replace('\r', "\n")))
+    let text = path.is_file().then(|| input::file(path, LARGEST_TEXT)).transpose();
+    Ok(text.with_context(|| path.display().to_string())?.map(|text| text.replace("\r\n", "\n").replace('\r', "\n")))
 }
 
 /// JSON or JSON5, or null if there is no such file.
 pub(super) fn json(path: &Path) -> Result<Value> {
     let Some(text) = read(path)? else { return Ok(Value::Null) };
-    // That parser recurses without a limit.
-    let depths = text.chars().scan(0, |depth: &mut i32, c| {
-        *depth += i32::from("[{".contains(c)) - i32::from("]}".contains(c));
-        Some(*depth)
-    });
-    ensure!(depths.max() <= Some(100), "{} is nested more than 100 deep", path.display());
-    json5::from_str(&text).with_context(|| path.display().to_string())
+    input::json5(&text).with_context(|| path.display().to_string())
 }
 
 /// A string that is not blank, or a number as it is written.
@@ -106,18 +101,30 @@ impl Variables {
     }
 
     /// Replaces each `${NAME}` that has a value, at any depth.
-    pub fn expand(&self, value: &mut Value) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.expand(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.expand(field)),
-            Value::String(text) => {
-                let mut pieces = text.split("${");
-                let start = pieces.next().unwrap_or_default().to_owned();
-                let filled = |piece: &str| piece.split_once('}').and_then(|(name, rest)| Some(self.get(name)? + rest));
-                *text = pieces.fold(start, |text, piece| text + &filled(piece).unwrap_or(format!("${{{piece}")));
+    pub fn expand(&self, value: &mut Value) -> Result<()> {
+        let (mut left, mut added) = (vec![value], 0);
+        while let Some(value) = left.pop() {
+            match value {
+                Value::Array(items) => left.extend(items),
+                Value::Object(fields) => left.extend(fields.values_mut()),
+                Value::String(text) => {
+                    let mut pieces = text.split("${");
+                    let mut whole = pieces.next().unwrap_or_default().to_owned();
+                    for piece in pieces {
+                        let filled = piece.split_once('}').and_then(|(name, rest)| Some(self.get(name)? + rest));
+                        added += filled.as_ref().map_or(0, String::len);
+                        ensure!(
+                            added <= LARGEST_TEXT,
+                            "the settings' variables expand to more than {LARGEST_TEXT} bytes"
+                        );
+                        whole += &filled.unwrap_or_else(|| format!("${{{piece}"));
+                    }
+                    *text = whole;
+                }
+                _ => {}
             }
-            _ => {}
         }
+        Ok(())
     }
 }
 

@@ -38,9 +38,9 @@ async fn doctor(host: &TestHost) -> (bool, impl Fn(&str) -> String + use<>) {
 #[tokio::test]
 async fn what_set_up_writes_starts_validates_and_starts_again() {
     let mut host = prepared(TestHost::builder());
-    let earlier = "model = { base_url = 'http://127.0.0.1:1', name = 'old', context_window = 900000 }";
-    fs::write(host.home.config(), format!("server.listen = '127.0.0.1:0'\n{earlier}\n")).unwrap();
     let url = format!("{}/v1", host.model.server.url());
+    let earlier = format!("model = {{ base_url = '{url}', name = 'old', context_window = 900000 }}");
+    fs::write(host.home.config(), format!("server.listen = '127.0.0.1:0'\n{earlier}\n")).unwrap();
     let mut init =
         program::command(&host.home, &["init", "--base-url", &url, "--model", "m", "--timezone", "asia/tokyo"]);
     let said = program::finish(init.env("NIGHTJAR_API_KEY", KEY).spawn().unwrap()).await;
@@ -58,6 +58,17 @@ async fn what_set_up_writes_starts_validates_and_starts_again() {
         assert!(healthy && about("model").contains("for the 128000 set"), "{}", about("model"));
     }
     assert_eq!(fs::read_to_string(host.home.config()).unwrap(), written);
+}
+
+#[tokio::test]
+async fn another_provider_inherits_neither_the_window_nor_the_price_of_the_old_model() {
+    let host =
+        TestHost::builder().config("model = { context_window = 32000, price = { input = 1, output = 2 } }").prepare();
+    let config = || fs::read_to_string(host.home.config()).unwrap();
+    program::output(&host.home, &["init", "--no-test", "--api-key", "another-key"]).await;
+    assert!(config().contains("context_window") && config().contains("price"));
+    program::output(&host.home, &["init", "--no-test", "--provider", "anthropic", "--api-key", KEY]).await;
+    assert!(!config().contains("context_window") && !config().contains("price"), "{}", config());
 }
 
 #[tokio::test]

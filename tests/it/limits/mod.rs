@@ -2,7 +2,9 @@
 //! kills the program, and one that is too eager leaves it unable to answer.
 
 mod agents;
+mod files;
 mod tools;
+mod web;
 
 use std::{os::unix::process::ExitStatusExt, process::Stdio};
 

@@ -47,7 +47,7 @@ async fn round(workers: &Workers, settings: &Settings) -> Result<()> {
     let needed = sqlx::query_scalar(
         "SELECT attachments FROM messages
          WHERE id IN (SELECT message_id FROM deliveries WHERE state != 'delivered'
-                      UNION SELECT message_id FROM cards WHERE state = 'open')
+                      UNION ALL SELECT message_id FROM cards WHERE state = 'open')
          UNION ALL SELECT body FROM inputs WHERE run_id IS NULL",
     );
     let needed: Vec<String> = needed.fetch_all(&mut *db.read().await?).await?;

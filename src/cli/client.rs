@@ -48,6 +48,12 @@ impl Client {
         Ok(Self { home, remote, http })
     }
 
+    /// For a request whose answer takes as long as the home is large.
+    pub fn patient(self) -> Result<Self> {
+        let certificate = self.remote.as_ref().and_then(|remote| remote.certificate.as_deref());
+        Ok(Self { http: without_time_limit(certificate)?.build()?, ..self })
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         Ok(self.call(Method::GET, path, |request| request).await?.json().await?)
     }
@@ -135,12 +141,16 @@ impl Client {
 
 /// `certificate` is one more to trust, as PEM.
 pub(super) fn http(certificate: Option<&str>) -> Result<reqwest::Client> {
+    Ok(without_time_limit(certificate)?.read_timeout(Duration::from_secs(60)).build()?)
+}
+
+fn without_time_limit(certificate: Option<&str>) -> Result<reqwest::ClientBuilder> {
     // A proxy from the environment would be handed the token, and a redirect the link's code.
     let mut builder = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
     for certificate in Certificate::from_pem_bundle(certificate.unwrap_or_default().as_bytes())? {
         builder = builder.add_root_certificate(certificate);
     }
-    Ok(builder.connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(60)).build()?)
+    Ok(builder.connect_timeout(Duration::from_secs(10)))
 }
 
 /// Comes before any credential is sent.

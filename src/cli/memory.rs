@@ -43,7 +43,7 @@ fn entry(change: &Change) -> String {
 }
 
 pub(super) async fn forget(client: Client, text: String) -> Result<()> {
-    Ok(say(&match client.post("forget", &Forget { text: given(text)? }).await? {
+    Ok(say(&match client.patient()?.post("forget", &Forget { text: given(text)? }).await? {
         Forgotten { records: 0, files: 0 } => "That text was not found.".into(),
         Forgotten { records, files } => format!(
             "Removed from {records} records and {files} memory files. Copies in chat apps, attachments, backups and \

@@ -22,7 +22,7 @@ pub(super) async fn examine(home: &Home) -> Vec<Finding> {
         Ok(conn) => conn,
         Err(error) => return findings.into_iter().chain([check.problem(error, restore)]).collect(),
     };
-    match (snapshot::damage(&mut conn).await, nightjar_store::schema(&mut conn, &MIGRATIONS).await) {
+    match (snapshot::plain_damage(&mut conn).await, nightjar_store::schema(&mut conn, &MIGRATIONS).await) {
         (Some(damage), _) => findings.push(check.problem(format!("it is damaged: {damage}"), restore)),
         (_, Err(error)) => findings.push(check.problem(error, "Upgrade, or restore a file from snapshots/.")),
         (None, Ok(_)) => findings.extend([check.ok("it is whole"), deliveries(&mut conn).await]),
@@ -47,7 +47,8 @@ fn disk(home: &Home) -> Option<Finding> {
 async fn deliveries(conn: &mut Conn) -> Finding {
     let query = sqlx::query_as(
         "SELECT state IN ('queued', 'sending'), channel, coalesce(trouble, 'not yet tried'), created_at
-         FROM deliveries JOIN messages ON messages.id = message_id WHERE state != 'delivered' ORDER BY message_id",
+         FROM deliveries INDEXED BY deliveries_undelivered JOIN messages ON messages.id = message_id
+         WHERE state != 'delivered' ORDER BY message_id",
     );
     let (check, now) = (Check("deliveries"), Clock::System.now());
     let parts: Vec<(bool, String, String, Timestamp)> = match query.fetch_all(conn).await {

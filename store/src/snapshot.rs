@@ -20,7 +20,16 @@ pub async fn inspect(path: &Path) -> Result<Conn> {
 
 /// The first thing that SQLite finds wrong with a database.
 pub async fn damage(conn: &mut Conn) -> Option<String> {
-    match sqlx::query_scalar::<_, String>("PRAGMA integrity_check(1)").fetch_one(conn).await {
+    complaint(conn, "PRAGMA integrity_check(1)").await
+}
+
+/// Several times quicker, because it does not compare the indexes with their tables.
+pub async fn plain_damage(conn: &mut Conn) -> Option<String> {
+    complaint(conn, "PRAGMA quick_check(1)").await
+}
+
+async fn complaint(conn: &mut Conn, check: &'static str) -> Option<String> {
+    match sqlx::query_scalar::<_, String>(check).fetch_one(conn).await {
         Ok(verdict) => (verdict != "ok").then_some(verdict),
         Err(error) => Some(error.to_string()),
     }

@@ -160,12 +160,14 @@ async fn the_conversation_is_exported_in_order_without_secrets() {
 async fn metrics_count_what_has_happened() {
     let host = TestHost::builder().config("model.name = 'a \"b\"'").start().await;
     host.chat("hello").await;
+    host.chat("again").await;
     let metrics = host.api(Method::GET, "metrics").send().await.unwrap().text().await.unwrap();
     for line in [
         "nightjar_channel_up{channel=\"telegram\"} 1",
-        "# TYPE nightjar_messages_total counter\nnightjar_messages_total 1",
+        "# TYPE nightjar_messages_total counter\nnightjar_messages_total 2",
         "nightjar_undelivered_parts{state=\"unknown\"} 0",
-        r#"nightjar_model_calls_total{model="a \"b\""} 1"#,
+        r#"nightjar_model_calls_total{model="a \"b\""} 2"#,
+        "nightjar_tokens_total{kind=\"output\"} 20",
         "nightjar_runs_open 0",
     ] {
         assert!(metrics.contains(&format!("{line}\n")), "{metrics}");

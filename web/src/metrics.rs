@@ -69,20 +69,20 @@ const METRICS: &[Metric] = &[
         name: "model_calls_total",
         help: "Answered calls of a model.",
         label: "model",
-        sql: "SELECT model, total(1) FROM model_calls GROUP BY model",
+        sql: "SELECT model, calls + 0.0 FROM model_totals",
     },
     Metric {
         name: "tokens_total",
         help: "Tokens, as the providers count them.",
         label: "kind",
         sql: "SELECT key, value FROM json_each((SELECT json_object('input', total(input), 'cache_read', total(cache_read),
-              'cache_write', total(cache_write), 'output', total(output)) FROM model_calls))",
+              'cache_write', total(cache_write), 'output', total(output)) FROM model_totals))",
     },
     Metric {
         name: "spent_dollars_total",
         help: "The cost of the calls whose price is known.",
         label: "",
-        sql: "SELECT '', total(dollars) FROM model_calls",
+        sql: "SELECT '', total(dollars) FROM model_totals",
     },
     Metric {
         name: "database_bytes",
@@ -100,7 +100,7 @@ pub(crate) async fn get(State(app): State<App>) -> Result<impl IntoResponse, Api
     text += &family("build_info", "The running version.", "version", vec![(env!("CARGO_PKG_VERSION").into(), 1.0)]);
     let mut conn = app.db.read().await?;
     for Metric { name, help, label, sql } in METRICS {
-        let samples = sqlx::query_as(*sql).fetch_all(&mut *conn).await.map_err(nightjar_store::Error::from)?;
+        let samples = sqlx::query_as(*sql).fetch_all(&mut *conn).await?;
         text += &family(name, help, label, samples);
     }
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))

@@ -1,8 +1,7 @@
 use askama::Template;
 use axum::extract::{Path, State};
-use nightjar_agent::spend::{self, Of, Spent};
-use nightjar_scheduler::{Firing, FiringState, ScheduleId, State as Standing, Summary, firings, schedules, zone};
-use nightjar_store::inbox::Origin;
+use nightjar_agent::spend::Spent;
+use nightjar_scheduler::{Firing, FiringState, ScheduleId, State as Standing, Summary, schedules, zone};
 
 use super::{
     Page, framed,
@@ -47,8 +46,11 @@ impl One {
 pub(super) async fn one(State(app): State<App>, Path(id): Path<ScheduleId>) -> Page {
     let mut conn = app.db.read().await?;
     let schedule = schedules::get(&mut conn, id).await?.summary(zone::get(&mut conn).await?);
-    let firings = firings::history(&mut conn, id, FIRINGS).await?;
-    let spent = spend::spent(&mut conn, Of::Origin(Origin::Schedule, id.0)).await?;
+    let (mut firings, mut spent) = (Vec::new(), Spent::default());
+    for fired in nightjar_bot::schedules::history(&mut conn, id, FIRINGS).await? {
+        spent += fired.spent;
+        firings.push(fired.firing);
+    }
     drop(conn);
     let view = One { place: place(schedule.channel), schedule, firings, spent };
     framed(&app, "Schedules", &format!("Schedule {id}"), view.render()).await

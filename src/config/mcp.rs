@@ -22,7 +22,9 @@ pub(crate) fn translate(definition: &mut Definition) -> Result<Value> {
         Value::String(line) if !line.starts_with('/') => shlex::split(&line).context("`command` has an open quote")?,
         command => strings(command),
     };
-    words.extend(strings(take("args")));
+    let arguments = strings(take("args"));
+    ensure!(arguments.is_empty() || !words.is_empty(), "it has `args`, but no `command`");
+    words.extend(arguments);
     ensure!(!words.iter().any(|word| word.contains("${")), "its command has a ${{…}}. Write the value in its place");
     let mut section = Map::from_iter((!words.is_empty()).then(|| ("command".into(), json!(words))));
     for names in [&["url", "serverUrl", "httpUrl"][..], &["cwd"], &["description"], &["preset"]] {

@@ -110,3 +110,10 @@ async fn without_a_model_it_still_starts_and_takes_one_from_the_environment() {
     let (_server, greeting) = program::serve(program::command(&host.home, &[]).env("OPENROUTER_API_KEY", KEY)).await;
     assert!(greeting.contains("The model is openrouter/auto"), "{greeting}");
 }
+
+#[tokio::test]
+async fn a_servers_first_argument_never_stands_in_for_its_missing_command() {
+    let host = TestHost::builder().prepare();
+    let refused = program::run(&host.home, &["mcp", "add", "notes", r#"{"command": "", "args": ["notes"]}"#]).await;
+    assert!(!refused.succeeded && refused.stderr.contains("no `command`"), "{refused:?}");
+}

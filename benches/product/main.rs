@@ -5,13 +5,15 @@
 mod cards;
 mod channels;
 mod crashes;
-mod history;
+mod features;
 mod measure;
+mod memory;
 mod month;
-mod pages;
+mod process;
 mod reach;
 mod sandbox;
 mod schedules;
+mod stage;
 mod workers;
 
 use futures_util::future::LocalBoxFuture;
@@ -23,20 +25,25 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("cards", || Box::pin(cards::run())),
     ("channels", || Box::pin(channels::run())),
     ("crashes", || Box::pin(crashes::run())),
-    ("history", || Box::pin(history::run())),
+    ("features", || Box::pin(features::run())),
+    ("memory", || Box::pin(memory::run())),
     ("month", || Box::pin(month::run())),
     ("schedules", || Box::pin(schedules::run())),
     ("sandbox", || Box::pin(sandbox::run())),
     ("workers", || Box::pin(workers::run())),
-    ("pages", || Box::pin(pages::run())),
     ("reach", || Box::pin(reach::run())),
 ];
+
+/// These take minutes each, and run only when named.
+const LONG: &[&str] = &["crashes", "memory"];
 
 #[tokio::main]
 async fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    assert!(wanted.iter().all(|wanted| names.contains(&wanted.as_str())), "the benchmarks are {names:?}");
     for (name, run) in BENCHMARKS {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+        if wanted.is_empty() && !LONG.contains(name) || wanted.iter().any(|wanted| wanted == name) {
             println!("\n## {name}");
             run().await;
         }

@@ -1,11 +1,12 @@
 //! Workers that wait on the model must cost little memory, and must not slow the Bot down.
 
-use std::process::{Command, Stdio};
-
 use nightjar_testkit::{Hold, TestHost, model::Answer};
 use serde_json::json;
 
-use crate::measure::{reply_overhead, report};
+use crate::{
+    measure::{reply_overhead, report},
+    process::{Process, figure},
+};
 
 const WORKERS: usize = 50;
 const REPLIES: usize = 100;
@@ -19,10 +20,10 @@ pub async fn run() {
 /// The Host is a process of its own, so that the stand-ins' memory is not counted. Returns the median overhead.
 async fn measure(workers: usize) -> f64 {
     let host = TestHost::builder().config(&format!("workers.max_running = {WORKERS}")).prepare();
-    let mut serve = Command::new(env!("CARGO_BIN_EXE_nightjar"));
-    let mut server = serve.env("NIGHTJAR_HOME", host.home.path()).stdout(Stdio::null()).spawn().unwrap();
+    let process = Process::serve(&host.home).await;
     reply_overhead(&host, 10).await;
-    let before = resident_kib(server.id());
+    // Not all that is resident: start-up code is released meanwhile.
+    let before = process.status("RssAnon");
     let never = Hold::default();
     for number in 0..workers {
         let brief = format!("job {number};");
@@ -30,17 +31,11 @@ async fn measure(workers: usize) -> f64 {
         host.post("workers", json!({ "title": "A job", "brief": brief })).await;
         host.model.request_with(&brief).await;
     }
-    if let Some(each) = resident_kib(server.id()).saturating_sub(before).checked_div(workers) {
-        report(&format!("memory for each of {workers} waiting workers"), format!("{each} KiB"));
+    if workers > 0 {
+        let each = process.status("RssAnon").zip(before).map(|(now, before)| (now - before) / workers as f64);
+        report(&format!("memory for each of {workers} waiting workers (KiB)"), figure(each, 0));
     }
     let timings = reply_overhead(&host, REPLIES).await;
     report(&format!("reply overhead with {workers} workers waiting on the model"), &timings);
-    server.kill().unwrap();
-    server.wait().unwrap();
     timings.median().as_secs_f64()
-}
-
-fn resident_kib(process: u32) -> usize {
-    let output = Command::new("ps").args(["-o", "rss=", "-p", &process.to_string()]).output().unwrap();
-    String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
 }

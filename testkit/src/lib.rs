@@ -10,7 +10,7 @@ mod host;
 pub mod mcp;
 pub mod model;
 pub mod month;
-mod past;
+pub mod past;
 mod server;
 pub mod simulation;
 pub mod slack;

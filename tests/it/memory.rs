@@ -1,7 +1,7 @@
 use std::{fs, path::PathBuf};
 
-use nightjar_store::history::{self, INDEX_WAIT};
-use nightjar_testkit::{Recorder, TestHost, model::Answer, soon};
+use nightjar_store::history::INDEX_WAIT;
+use nightjar_testkit::{Recorder, TestHost, model::Answer, past::Day, soon};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -110,14 +110,17 @@ async fn the_owners_edit_is_refused_if_the_bot_wrote_meanwhile() {
 
 #[tokio::test]
 async fn the_whole_past_is_searched_with_any_text_in_any_script() {
-    let host = TestHost::start().await;
+    let mut host = TestHost::start().await;
     host.model.script(|_| Answer::quiet());
     for text in ["My dentists are in Zürich", "我明天要去北京开会", "来週は東京タワーに行きます", "猫が好き"]
     {
         host.chat(text).await;
     }
-    history::catch_up(host.db()).await.unwrap();
-    host.invent_past(600).await;
+    let day = Day::begin(&host.home).await;
+    host.chat("the note on a word").await;
+    host.stop().await;
+    day.repeat(200).await;
+    host.boot().await;
     host.chat("hello").await;
     assert!(!host.model.last_request().contains("dentists"));
     for (query, found) in [

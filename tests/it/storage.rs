@@ -2,7 +2,12 @@ use std::os::unix::fs::PermissionsExt;
 
 use nightjar_channels::telegram;
 use nightjar_store::tasks;
-use nightjar_testkit::{TestHost, model::Answer, soon};
+use nightjar_testkit::{
+    TestHost,
+    model::Answer,
+    past::{Day, TODAY},
+    soon,
+};
 use reqwest::Method;
 use serde_json::json;
 
@@ -67,4 +72,36 @@ async fn a_home_is_private_and_has_one_host() {
 
     assert_eq!(host.home.path().metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert_eq!(program::output(&host.home, &["send", "hello"]).await, "Re: hello\n");
+}
+
+/// The benchmarks' old home is made this way, so a table that it cannot repeat must show here.
+#[tokio::test]
+async fn a_repeated_day_is_a_past_that_the_host_can_read_and_carry_on_from() {
+    let mut host = TestHost::start().await;
+    host.chat("before").await;
+    let day = Day::begin(&host.home).await;
+    let question = json!({ "question": "Tea?", "choices": ["Yes"], "done": true });
+    host.model.will([Answer::call("AskUser", question), Answer::say("Here it is.")]);
+    host.chat(&format!("hello on {TODAY}")).await;
+    host.telegram.press(&host.telegram.showing("Tea?").await, "Yes");
+    host.settle().await;
+    host.model.will([Answer::prose("Nothing to do.")]);
+    host.post("workers", json!({ "title": "A job", "brief": "Rest." })).await;
+    host.settle().await;
+    host.stop().await;
+    day.repeat(3).await;
+    host.boot().await;
+
+    let lines = host.get("messages").await;
+    let owners = lines.as_array().unwrap().iter().filter(|line| line["speaker"] == "owner");
+    let owners: Vec<_> = owners.map(|line| line["text"].as_str().unwrap()).collect();
+    assert_eq!(owners, ["before", "hello on day00002", "hello on day00001", "hello on day00000"]);
+    assert_eq!(host.count("SELECT max(created_at) - min(created_at) FROM messages").await, 2 * 86_400_000);
+    assert_eq!(host.count("SELECT count(DISTINCT origin_id) FROM inputs WHERE origin = 'card'").await, 3);
+    assert_eq!(host.count("SELECT count(DISTINCT worker_id) FROM reports").await, 3);
+    assert_eq!(host.get("search?q=day00001").await[0]["excerpt"], "hello on day00001");
+    host.chat("and today?").await;
+    let request = host.model.last_request();
+    assert!(request.contains("day00000") && !request.contains("day00001"));
+    host.telegram.showing("Re: and today?").await;
 }

@@ -122,6 +122,9 @@ pub trait ChatApp: Send + Sync {
 
     fn shown(&self) -> Vec<Shown>;
 
+    /// Drops the record of what was shown and called, so that a long run does not slow down.
+    fn forget(&self);
+
     /// Waits for a message that holds `text`, and returns the newest.
     async fn showing(&self, text: &str) -> Shown;
 

@@ -164,6 +164,10 @@ impl ChatApp for Discord {
         self.shared.world.read(|world| world.shown.clone())
     }
 
+    fn forget(&self) {
+        self.shared.world.change(|world| (world.shown, world.calls) = Default::default());
+    }
+
     async fn showing(&self, text: &str) -> Shown {
         soon(&format!("Discord to show {text:?}"), self.shared.world.find(|world| newest_with(&world.shown, text)))
             .await

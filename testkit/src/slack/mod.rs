@@ -186,6 +186,10 @@ impl ChatApp for Slack {
         self.shared.workspace.read(|workspace| workspace.shown.clone())
     }
 
+    fn forget(&self) {
+        self.shared.workspace.change(|workspace| (workspace.shown, workspace.calls) = Default::default());
+    }
+
     async fn showing(&self, text: &str) -> Shown {
         let found = self.shared.workspace.find(|workspace| newest_with(&workspace.shown, text));
         soon(&format!("Slack to show {text:?}"), found).await

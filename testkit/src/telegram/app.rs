@@ -101,6 +101,10 @@ impl ChatApp for Telegram {
         Self::shown(self)
     }
 
+    fn forget(&self) {
+        self.shared.chat.change(|chat| (chat.shown, chat.written, chat.calls) = Default::default());
+    }
+
     async fn showing(&self, text: &str) -> Shown {
         Self::showing(self, text).await
     }

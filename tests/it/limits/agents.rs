@@ -105,6 +105,8 @@ async fn an_agent_that_says_too_much_fails_with_the_reason() {
         ("many '{\"a\":' 100000; echo", "nests more than 100 deep"),
         ("printf '{\"a\":['; many 0, 4000000; echo '0]}'", "more than 250000 values"),
         ("yes", "more than 256 MiB or 1000000 lines"),
+        ("yes {", "it left 1000 messages unread"),
+        (r#"yes '{"jsonrpc":"2.0","id":1,"method":"fs/list"}'"#, "it left 1000 messages unread"),
         ("exec yes oops >&2", "It printed 256 MiB"),
     ] {
         let report = report_of_agent(then).await;

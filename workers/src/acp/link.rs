@@ -30,6 +30,7 @@ use super::{Conversation, Cut};
 
 const MOST_BYTES: usize = 256 << 20;
 const MOST_LINES: usize = 1_000_000;
+const MOST_UNREAD: usize = 1000;
 const KEPT_OF_ERRORS: usize = 2000;
 /// An agent saves its conversation when its input closes.
 const TIME_TO_EXIT: Duration = Duration::from_secs(5);
@@ -53,7 +54,8 @@ impl Link {
         let (stdin, stdout, requests) = (process.stdin.take(), process.stdout.take(), send.clone());
         let connection = async move {
             let (stdin, stdout) = stdin.zip(stdout).ok_or_else(Error::internal_error)?;
-            let lines = Lines::new(sink::unfold(stdin, write_line), read_lines(stdout, send.clone()));
+            let (queue, unread) = mpsc::channel(MOST_UNREAD);
+            let lines = Lines::new(sink::unfold(queue, queue_line), read_lines(stdout, send.clone()));
             let on_update = async move |notice: SessionNotification, _: ConnectionTo<Agent>| {
                 send.send(Event::Update(notice.update.into())).await.map_err(Error::into_internal_error)
             };
@@ -66,7 +68,10 @@ impl Link {
                 connect.send_replace(Some(agent));
                 future::pending().await
             };
-            client.connect_with(lines, stay).await
+            tokio::select! {
+                ended = client.connect_with(lines, stay) => ended,
+                Err(error) = write_lines(unread, stdin) => Err(Error::into_internal_error(error)),
+            }
         };
         let errors = Captured::read(process.stderr.take(), KEPT_OF_ERRORS, None);
         let (connection, errors) = (tokio::spawn(connection), tokio::spawn(errors));
@@ -130,9 +135,17 @@ async fn open_session(
     Ok((Conversation { session, dollars: 0.0 }, false))
 }
 
-async fn write_line(mut stdin: ChildStdin, line: String) -> io::Result<ChildStdin> {
-    stdin.write_all((line + "\n").as_bytes()).await?;
-    Ok(stdin)
+/// Never waits, or the library would queue its answers without end for an agent that asks and does not read.
+async fn queue_line(queue: mpsc::Sender<String>, line: String) -> io::Result<mpsc::Sender<String>> {
+    queue.try_send(line + "\n").map_err(|_| io::Error::other(format!("it left {MOST_UNREAD} messages unread")))?;
+    Ok(queue)
+}
+
+async fn write_lines(mut unread: mpsc::Receiver<String>, mut stdin: ChildStdin) -> io::Result<()> {
+    while let Some(line) = unread.recv().await {
+        stdin.write_all(line.as_bytes()).await?;
+    }
+    Ok(())
 }
 
 /// The library queues whatever it is given, so it is given a line only once `events` has room for what comes of it.

@@ -2,9 +2,9 @@ use std::io::{self, Read};
 
 use askama::Template;
 use axum::extract::{Path, Query, State};
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use nightjar_outbox::cards::visible;
 use nightjar_store::{SessionId, secret::redact, text::shorten};
+use nightjar_tools::sandbox::open_without_links;
 use nightjar_workers::{
     Changes, State as Standing,
     views::{Details, Summary},
@@ -73,6 +73,7 @@ pub(super) async fn one(
     let report = details.reports.last();
     let (changes, diff) = match report.map(|report| &report.evidence.changes) {
         Some(Changes::Commits { diffstat, diff: Some(path), .. }) => (diffstat.clone(), read_diff(&app, path).await),
+        Some(Changes::Commits { diffstat, diff: None, .. }) => (diffstat.clone(), String::new()),
         Some(Changes::Files { written }) => (written.join("\n"), String::new()),
         Some(Changes::Unverified { why }) => (format!("Not verified: {why}"), String::new()),
         _ => Default::default(),
@@ -94,8 +95,7 @@ async fn read_diff(app: &App, path: &std::path::Path) -> String {
     let (workspace, path) = (app.home.workspace(), path.to_owned());
     let read = move || {
         // Workers write in the workspace, so the name may by now be a link or a pipe.
-        let workspace = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
-        let file = workspace.open_with(path, OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK))?;
+        let file = open_without_links(&workspace.canonicalize()?.join(path))?;
         let mut bytes = Vec::new();
         file.take(LONGEST_DIFF as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
     };

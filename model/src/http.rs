@@ -1,16 +1,12 @@
-//! A POST that answers with server-sent events, as every provider's does.
+//! A request to a provider, and what a refusal of it means.
 
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt, TryStreamExt};
 use nightjar_store::text::root_cause;
 use reqwest::{Method, RequestBuilder, Response, header::HeaderMap};
-use sse_stream::SseStream;
 
 use crate::{Api, Cause, Model, ModelError, Settings};
 
-/// Several times the longest answer that any model gives, with the framing of each token.
-const LONGEST_STREAM: usize = 64 << 20;
 const LONGEST_ERROR: usize = 64 << 10;
 
 pub(crate) fn client(settings: &Settings) -> reqwest::Result<reqwest::Client> {
@@ -44,51 +40,25 @@ impl Model {
     }
 }
 
-/// Sends the request, and gives the data of each event.
-pub(crate) async fn events(
-    request: RequestBuilder,
-) -> Result<impl Stream<Item = Result<String, ModelError>>, ModelError> {
-    let response = request.send().await.map_err(unreachable)?;
-    if !response.status().is_success() {
-        return Err(refusal(response).await);
-    }
-    let mut received = 0;
-    let bytes = response.bytes_stream().map(move |chunk| {
-        let chunk = chunk.map_err(unreachable)?;
-        received += chunk.len();
-        if received > LONGEST_STREAM {
-            return Err(ModelError::Rejected(format!("its answer passed {} MiB", LONGEST_STREAM >> 20)));
-        }
-        Ok(chunk)
-    });
-    let events = SseStream::from_bytes_stream(bytes).map_err(|error| match error {
-        sse_stream::Error::Body(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| malformed(&*cause)),
-        other => malformed(&other),
-    });
-    Ok(events.try_filter_map(|event| std::future::ready(Ok(event.data.filter(|data| !data.is_empty())))))
+pub(crate) fn unreachable(error: reqwest::Error) -> ModelError {
+    // Only the server: the rest of an address may hold a key.
+    let server = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
+    ModelError::down(Cause::Unreachable, server + &root_cause(&error.without_url()))
 }
 
-pub(crate) fn parse<T: serde::de::DeserializeOwned>(data: &str) -> Result<T, ModelError> {
-    serde_json::from_str(data).map_err(|error| malformed(&error))
-}
-
-pub(crate) fn broken_off() -> ModelError {
-    ModelError::down(Cause::Failing, "its answer broke off")
-}
-
-fn malformed(error: &dyn std::error::Error) -> ModelError {
-    ModelError::down(Cause::Failing, format!("its answer is malformed: {}", root_cause(error)))
-}
-
-fn unreachable(error: reqwest::Error) -> ModelError {
-    ModelError::down(Cause::Unreachable, root_cause(&error.without_url()))
-}
-
-async fn refusal(mut response: Response) -> ModelError {
+/// As much of a body as arrives, until it passes `limit`.
+pub(crate) async fn beginning(response: &mut Response, limit: usize) -> Vec<u8> {
     let mut body = Vec::new();
-    while let (true, Ok(Some(chunk))) = (body.len() < LONGEST_ERROR, response.chunk().await) {
-        body.extend(chunk);
+    while body.len() < limit
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
     }
+    body
+}
+
+pub(crate) async fn refusal(mut response: Response) -> ModelError {
+    let body = beginning(&mut response, LONGEST_ERROR).await;
     let status = response.status().as_u16();
     let error = ModelError::from_body(Some(status), &String::from_utf8_lossy(&body), retry_after(response.headers()));
     match (error, response.headers().get("x-should-retry").map(|value| value.as_bytes())) {

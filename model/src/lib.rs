@@ -1,7 +1,6 @@
 //! Model providers. A call here is one attempt; the Run loop decides when to make the next.
 
 mod chat;
-mod effort;
 mod error;
 mod http;
 mod messages;
@@ -12,6 +11,7 @@ mod probe;
 mod request;
 mod responses;
 mod settings;
+mod stream;
 
 use std::sync::Arc;
 
@@ -66,6 +66,15 @@ impl Model {
         self.vision.as_ref()
     }
 
+    /// The same model, on the same connections, thinking as hard as `effort` says. So do its fallbacks.
+    pub fn with_effort(&self, effort: &str) -> Arc<Self> {
+        Arc::new(Self {
+            settings: Settings { effort: Some(effort.trim().to_lowercase()), ..self.settings.clone() },
+            fallbacks: self.fallbacks.iter().map(|fallback| fallback.with_effort(effort)).collect(),
+            ..self.clone()
+        })
+    }
+
     pub async fn complete(&self, request: Request<'_>) -> Result<Completion, ModelError> {
         let mut completion = match self.attempt(request).await {
             Err(ModelError::Rejected(_) | ModelError::Unfit(Flaw::Reasoning, _))
@@ -75,39 +84,34 @@ impl Model {
             }
             answer => answer,
         }?;
-        let reply = &mut completion.reply;
-        reply.by.clone_from(&self.signature);
-        reply.text = without_thoughts(&reply.text).into();
-        let mut ids = std::collections::HashSet::new();
-        for (position, call) in reply.calls.iter_mut().enumerate() {
-            // A result finds its call by id, and some servers give none, or the same one twice.
-            if call.id.is_empty() || !ids.insert(call.id.clone()) {
-                call.id = format!("call_{position}_{}", ids.len());
-            }
-        }
+        completion.reply.by.clone_from(&self.signature);
         Ok(completion)
     }
 
     async fn attempt(&self, request: Request<'_>) -> Result<Completion, ModelError> {
         let turns = request.turns(self).await;
-        let answer = match self.settings.api {
-            Api::Chat => chat::complete(self, request, &turns).await,
-            Api::Messages => messages::complete(self, request, &turns).await,
-            Api::Responses => responses::complete(self, request, &turns).await,
+        let has_pictures = turns.iter().any(request::Turn::has_pictures);
+        let post = |path| self.request(reqwest::Method::POST, path);
+        let post = match self.settings.api {
+            Api::Chat => post("chat/completions").json(&chat::Body::new(self, request, &turns)),
+            Api::Messages => post("messages").json(&messages::body(self, request, &turns)),
+            Api::Responses => post("responses").json(&responses::body(self, request, &turns)),
         };
-        answer.map_err(|error| if turns.iter().any(request::Turn::has_pictures) { error.or_image() } else { error })
+        // They hold every image, and the answer may take minutes.
+        drop(turns);
+        let answer = self.settings.api.read(post.send().await.map_err(http::unreachable)?).await;
+        answer.map_err(|error| if has_pictures { error.or_image() } else { error })
     }
 }
 
-/// Some servers leave a model's reasoning at the start of its text, and some of those omit the opening tag.
-fn without_thoughts(text: &str) -> &str {
-    for (open, close) in [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<thought>", "</thought>")] {
-        match text.split_once(close) {
-            Some((plan, rest)) if plan.trim_start().starts_with(open) => return rest.trim_start(),
-            Some((plan, rest)) if plan.ends_with('\n') && !plan.contains(open) => return rest.trim_start(),
-            None if text.trim_start().starts_with(open) => return "",
-            _ => {}
+impl Api {
+    /// What a provider's response says.
+    pub async fn read(self, response: reqwest::Response) -> Result<Completion, ModelError> {
+        match self {
+            _ if !response.status().is_success() => Err(http::refusal(response).await),
+            Self::Chat => stream::assemble::<chat::Answer>(response).await,
+            Self::Messages => stream::assemble::<messages::Answer>(response).await,
+            Self::Responses => stream::assemble::<responses::Answer>(response).await,
         }
     }
-    text
 }

@@ -1,45 +1,26 @@
 //! Anthropic's Messages API.
 
-use std::{collections::BTreeMap, pin::pin, time::Duration};
+use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
 
-use futures_util::TryStreamExt;
 use nightjar_store::transcript::{Reply, ToolCall};
-use reqwest::Method;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Completion, Flaw, Model, ModelError, Request, ToolChoice, Usage, http,
+    Completion, Flaw, Model, ModelError, Request, ToolChoice, Usage,
     request::{Content, Said, Turn, valid_arguments},
     settings::BRIEF_CACHE,
+    stream::{self, Assembly},
 };
 
 /// The API needs a limit, and thinking counts towards it.
 const USUAL_MAX_OUTPUT: u32 = 32_000;
 
-pub(crate) async fn complete(
-    model: &Model,
-    request: Request<'_>,
-    turns: &[Turn<'_>],
-) -> Result<Completion, ModelError> {
-    let post = model.request(Method::POST, "messages").json(&body(model, request, turns));
-    let mut events = pin!(http::events(post).await?);
-    let mut answer = Answer::default();
-    while let Some(data) = events.try_next().await? {
-        let event: Value = http::parse(&data)?;
-        match event["type"].as_str() {
-            Some("message_stop") => return answer.finish(),
-            _ if event["error"].is_object() => return Err(ModelError::from_body(None, &data, None)),
-            _ => answer.add(&event),
-        }
-    }
-    Err(http::broken_off())
-}
-
 pub(crate) fn cache_mark(lifetime: Duration) -> Value {
     if lifetime > BRIEF_CACHE { json!({ "type": "ephemeral", "ttl": "1h" }) } else { json!({ "type": "ephemeral" }) }
 }
 
-fn body(model: &Model, request: Request<'_>, turns: &[Turn<'_>]) -> Value {
+pub(crate) fn body(model: &Model, request: Request<'_>, turns: &[Turn<'_>]) -> Value {
     let settings = &model.settings;
     let max_tokens = settings.max_output.unwrap_or(USUAL_MAX_OUTPUT.min(settings.context_window / 10));
     let mut body = json!({ "model": settings.name, "stream": true, "max_tokens": max_tokens });
@@ -111,16 +92,21 @@ fn input(arguments: &str) -> Value {
     serde_json::from_str(valid_arguments(arguments)).unwrap_or_else(|_| json!({}))
 }
 
-#[derive(Default)]
-struct Answer {
+#[derive(Default, Serialize)]
+pub(crate) struct Answer {
     /// Each with the JSON text of its input, if it is a call.
     blocks: BTreeMap<u64, (Value, String)>,
     usage: Usage,
     stop_reason: String,
+    has_ended: bool,
 }
 
-impl Answer {
-    fn add(&mut self, event: &Value) {
+impl Assembly for Answer {
+    fn add(&mut self, data: &str) -> Result<ControlFlow<()>, ModelError> {
+        let event: Value = stream::parse(data)?;
+        if event["error"].is_object() {
+            return Err(ModelError::from_body(None, data, None));
+        }
         let (index, delta) = (event["index"].as_u64().unwrap_or_default(), &event["delta"]);
         if event["content_block"].is_object() {
             self.blocks.insert(index, (event["content_block"].clone(), String::new()));
@@ -135,7 +121,9 @@ impl Answer {
                 }
             }
         }
-        self.stop_reason.extend(delta["stop_reason"].as_str());
+        if let Some(reason) = delta["stop_reason"].as_str() {
+            self.stop_reason = reason.into();
+        }
         // Each report is a running total of the counts that it names.
         let usage = event.get("usage").unwrap_or(&event["message"]["usage"]);
         let Usage { input, cache_read, cache_write, output } = &mut self.usage;
@@ -147,10 +135,13 @@ impl Answer {
         ] {
             *count = crate::price::count(&usage[key]).unwrap_or(*count);
         }
+        self.has_ended = event["type"] == "message_stop";
+        Ok(if self.has_ended { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
     fn finish(self) -> Result<Completion, ModelError> {
         match self.stop_reason.as_str() {
+            _ if !self.has_ended => return Err(stream::broken_off()),
             "refusal" => return Err(ModelError::Rejected("the model declined to answer".into())),
             "model_context_window_exceeded" => return Err(ModelError::Unfit(Flaw::TooLong, self.stop_reason)),
             _ => {}

@@ -1,13 +1,12 @@
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, PoisonError, RwLock},
-};
+use std::{collections::BTreeMap, sync::Arc};
+
+use nightjar_store::Live;
 
 use crate::{Cause, Model, ModelError, Settings};
 
 /// The configured models. They are looked up for each call, so new settings take effect at once.
 #[derive(Clone, Default)]
-pub struct Models(Arc<RwLock<Configured>>);
+pub struct Models(Live<Configured>);
 
 #[derive(Default)]
 struct Configured {
@@ -45,19 +44,19 @@ impl Models {
         for (name, settings) in named {
             configured.named.insert(name.clone(), build(settings)?);
         }
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = configured;
+        self.0.set(configured);
         Ok(())
     }
 
     /// The model under `[model]`.
     pub fn main(&self) -> Result<Arc<Model>, ModelError> {
-        let model = self.0.read().unwrap_or_else(PoisonError::into_inner).main.clone();
-        model.ok_or_else(|| ModelError::down(Cause::NotConfigured, "add a [model] section to config.toml"))
+        let model = self.0.get().main.clone();
+        model.ok_or_else(|| ModelError::down(Cause::NotConfigured, "run `nightjar init`, or open the set-up page"))
     }
 
     /// The model under `[models.NAME]`.
     pub fn get(&self, name: &str) -> Result<Arc<Model>, ModelError> {
-        let model = self.0.read().unwrap_or_else(PoisonError::into_inner).named.get(name).cloned();
+        let model = self.0.get().named.get(name).cloned();
         model.ok_or_else(|| ModelError::down(Cause::NotConfigured, format!("add [models.{name}] to config.toml")))
     }
 }

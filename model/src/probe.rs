@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{Model, ModelError, Request, Settings, ToolSpec, Usage, price::count};
+use crate::{Model, ModelError, Request, Settings, ToolSpec, Usage, http, price::count};
 
 const TOOL: &str = "get_weather";
 const LONGEST_LIST: usize = 8 << 20;
@@ -47,11 +47,7 @@ pub async fn probe(settings: &Settings) -> Result<Probe, ProbeError> {
 
 async fn stated_window(model: &Model) -> Option<u32> {
     let mut response = model.request(Method::GET, "models").timeout(Duration::from_secs(10)).send().await.ok()?;
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.ok()?.filter(|_| body.len() < LONGEST_LIST) {
-        body.extend(chunk);
-    }
-    let list: Value = serde_json::from_slice(&body).ok()?;
+    let list: Value = serde_json::from_slice(&http::beginning(&mut response, LONGEST_LIST).await).ok()?;
     let listed = match list["data"].as_array()?.as_slice() {
         [only] => only,
         all => all.iter().find(|listed| listed["id"] == *model.settings.name)?,

@@ -7,10 +7,10 @@ use nightjar_store::{
     Blobs, EntryId,
     transcript::{Entry, Record, Reply},
 };
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Model, Settings, settings::BRIEF_CACHE};
+use crate::{Model, Settings, settings::BRIEF_CACHE, stream::is_too_deep};
 
 /// A tool as the model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -206,5 +206,6 @@ fn is_tool_name(name: &str) -> bool {
 
 /// Servers parse the arguments of earlier calls, so one broken call would fail every later request.
 pub(crate) fn valid_arguments(text: &str) -> &str {
-    if text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok() { text } else { "{}" }
+    let is_valid = serde_json::from_str(text).is_ok_and(|value: Value| value.is_object() && !is_too_deep(&value));
+    if is_valid { text } else { "{}" }
 }

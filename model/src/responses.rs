@@ -1,43 +1,18 @@
 //! OpenAI's Responses API, with nothing stored on the provider's side.
 
-use std::pin::pin;
+use std::ops::ControlFlow;
 
-use futures_util::TryStreamExt;
 use nightjar_store::transcript::{Reply, ToolCall};
-use reqwest::Method;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Completion, Model, ModelError, Request, ToolChoice, Usage, http,
+    Completion, Model, ModelError, Request, ToolChoice, Usage,
     request::{Content, Said, Turn, valid_arguments},
+    stream::{self, Assembly},
 };
 
-pub(crate) async fn complete(
-    model: &Model,
-    request: Request<'_>,
-    turns: &[Turn<'_>],
-) -> Result<Completion, ModelError> {
-    let post = model.request(Method::POST, "responses").json(&body(model, request, turns));
-    let mut events = pin!(http::events(post).await?);
-    let mut items = Vec::new();
-    while let Some(data) = events.try_next().await? {
-        let mut event: Value = http::parse(&data)?;
-        match event["type"].as_str() {
-            // An item's encrypted reasoning is whole only here.
-            Some("response.output_item.done") if event["item"].is_object() => items.push(event["item"].take()),
-            Some("response.completed" | "response.incomplete") => return Ok(finish(items, &event["response"])),
-            Some("response.failed") => {
-                return Err(ModelError::from_body(None, &event["response"]["error"].to_string(), None));
-            }
-            Some("error") => return Err(ModelError::from_body(None, &data, None)),
-            _ if event["error"].is_object() => return Err(ModelError::from_body(None, &data, None)),
-            _ => {}
-        }
-    }
-    Err(http::broken_off())
-}
-
-fn body(model: &Model, request: Request<'_>, turns: &[Turn<'_>]) -> Value {
+pub(crate) fn body(model: &Model, request: Request<'_>, turns: &[Turn<'_>]) -> Value {
     let settings = &model.settings;
     let mut body = json!({ "model": settings.name, "stream": true, "store": false });
     if !request.instructions.is_empty() {
@@ -106,7 +81,43 @@ fn content(content: &Content<'_>) -> Value {
     [json!({ "type": "input_text", "text": content.text })].into_iter().chain(images).collect()
 }
 
-fn finish(mut items: Vec<Value>, response: &Value) -> Completion {
+#[derive(Default, Serialize)]
+pub(crate) struct Answer {
+    items: Vec<Value>,
+    /// Comes with the last event.
+    usage: Option<Usage>,
+    cut_short: bool,
+}
+
+impl Assembly for Answer {
+    fn add(&mut self, data: &str) -> Result<ControlFlow<()>, ModelError> {
+        let mut event: Value = stream::parse(data)?;
+        match event["type"].as_str() {
+            // An item's encrypted reasoning is whole only here.
+            Some("response.output_item.done") if event["item"].is_object() => self.items.push(event["item"].take()),
+            Some("response.completed" | "response.incomplete") => {
+                self.usage = Some(Usage::of_openai(&event["response"]["usage"], "input_tokens", "output_tokens"));
+                self.cut_short = event["response"]["status"] == "incomplete";
+                return Ok(ControlFlow::Break(()));
+            }
+            Some("response.failed") => {
+                return Err(ModelError::from_body(None, &event["response"]["error"].to_string(), None));
+            }
+            kind if kind == Some("error") || event["error"].is_object() => {
+                return Err(ModelError::from_body(None, data, None));
+            }
+            _ => {}
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn finish(self) -> Result<Completion, ModelError> {
+        let usage = self.usage.ok_or_else(stream::broken_off)?;
+        Ok(Completion { reply: reply(self.items), usage, billed: None, cut_short: self.cut_short })
+    }
+}
+
+fn reply(mut items: Vec<Value>) -> Reply {
     let mut reply = Reply::default();
     for item in &mut items {
         let field = |key: &str| item[key].as_str().unwrap_or_default().to_owned();
@@ -124,6 +135,5 @@ fn finish(mut items: Vec<Value>, response: &Value) -> Completion {
         && items.iter().all(|item| item["type"] != "reasoning" || item["encrypted_content"].is_string());
     let is_needed = items.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string());
     reply.verbatim = (is_whole && is_needed).then(|| items.into());
-    let usage = Usage::of_openai(&response["usage"], "input_tokens", "output_tokens");
-    Completion { reply, usage, billed: None, cut_short: response["status"] == "incomplete" }
+    reply
 }

@@ -1,12 +1,15 @@
 //! Putting a streamed chat completion together.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use nightjar_store::transcript::{Reply, ToolCall};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
-use crate::{Completion, ModelError, Usage, http};
+use crate::{
+    Completion, ModelError, Usage,
+    stream::{self, Assembly},
+};
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -45,8 +48,8 @@ struct FunctionDelta {
     arguments: Option<Value>,
 }
 
-#[derive(Default)]
-pub(super) struct Answer {
+#[derive(Default, Serialize)]
+pub(crate) struct Answer {
     text: String,
     reasoning: Option<String>,
     details: Vec<Value>,
@@ -56,9 +59,12 @@ pub(super) struct Answer {
     finish_reason: Option<String>,
 }
 
-impl Answer {
-    pub fn add(&mut self, data: &str) -> Result<(), ModelError> {
-        let chunk: Chunk = http::parse(data)?;
+impl Assembly for Answer {
+    fn add(&mut self, data: &str) -> Result<ControlFlow<()>, ModelError> {
+        if data == "[DONE]" {
+            return Ok(ControlFlow::Break(()));
+        }
+        let chunk: Chunk = stream::parse(data)?;
         if chunk.error.is_some() {
             return Err(ModelError::from_body(None, data, None));
         }
@@ -75,9 +81,30 @@ impl Answer {
             delta.reasoning_details.into_iter().flatten().for_each(|piece| self.add_detail(piece));
             delta.tool_calls.into_iter().flatten().for_each(|delta| self.add_call(delta));
         }
-        Ok(())
+        Ok(ControlFlow::Continue(()))
     }
 
+    fn finish(self) -> Result<Completion, ModelError> {
+        let reason = self.finish_reason.ok_or_else(stream::broken_off)?;
+        let (calls, extras): (Vec<_>, Vec<_>) = self.calls.into_values().unzip();
+        let kept = [
+            ("reasoning_content", self.reasoning.map(Value::from)),
+            ("reasoning_details", (!self.details.is_empty()).then(|| self.details.into())),
+            ("extra_content", extras.iter().any(|extra| !extra.is_null()).then(|| extras.into())),
+        ];
+        let kept: Map<_, _> = kept.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+        let verbatim = (!kept.is_empty()).then(|| kept.into());
+        Ok(Completion {
+            reply: Reply { text: self.text, calls, verbatim, ..Reply::default() },
+            usage: Usage::of_openai(&self.usage, "prompt_tokens", "completion_tokens"),
+            // With the owner's own key behind OpenRouter, this is only its fee.
+            billed: self.usage["cost"].as_f64().filter(|cost| *cost >= 0.0 && self.usage["is_byok"] != true),
+            cut_short: reason == "length",
+        })
+    }
+}
+
+impl Answer {
     /// OpenRouter streams one block of reasoning as many, with its signature in the last.
     fn add_detail(&mut self, piece: Value) {
         let continues = |last: &&mut Value| {
@@ -115,24 +142,5 @@ impl Answer {
             Some(object) => call.arguments = object.to_string(),
             None => {}
         }
-    }
-
-    pub fn finish(self) -> Result<Completion, ModelError> {
-        let reason = self.finish_reason.ok_or_else(http::broken_off)?;
-        let (calls, extras): (Vec<_>, Vec<_>) = self.calls.into_values().unzip();
-        let kept = [
-            ("reasoning_content", self.reasoning.map(Value::from)),
-            ("reasoning_details", (!self.details.is_empty()).then(|| self.details.into())),
-            ("extra_content", extras.iter().any(|extra| !extra.is_null()).then(|| extras.into())),
-        ];
-        let kept: Map<_, _> = kept.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-        let verbatim = (!kept.is_empty()).then(|| kept.into());
-        Ok(Completion {
-            reply: Reply { text: self.text, calls, verbatim, ..Reply::default() },
-            usage: Usage::of_openai(&self.usage, "prompt_tokens", "completion_tokens"),
-            // With the owner's own key behind OpenRouter, this is only its fee.
-            billed: self.usage["cost"].as_f64().filter(|_| self.usage["is_byok"] != true),
-            cut_short: reason == "length",
-        })
     }
 }

@@ -2,35 +2,19 @@
 
 mod answer;
 
-use std::pin::pin;
-
-use futures_util::TryStreamExt;
-use reqwest::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub(crate) use answer::Answer;
+
 use crate::{
-    Completion, Model, ModelError, Request, ToolChoice, ToolSpec, http, messages,
+    Model, Request, ToolChoice, ToolSpec, messages,
     presets::Quirk,
     request::{Picture, Said, Turn},
 };
 
-pub(crate) async fn complete(
-    model: &Model,
-    request: Request<'_>,
-    turns: &[Turn<'_>],
-) -> Result<Completion, ModelError> {
-    let post = model.request(Method::POST, "chat/completions").json(&Body::new(model, request, turns));
-    let mut events = pin!(http::events(post).await?);
-    let mut answer = answer::Answer::default();
-    while let Some(data) = events.try_next().await?.filter(|data| data != "[DONE]") {
-        answer.add(&data)?;
-    }
-    answer.finish()
-}
-
 #[derive(Serialize)]
-struct Body<'a> {
+pub(crate) struct Body<'a> {
     #[serde(flatten)]
     options: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -88,7 +72,7 @@ struct Function<'a> {
 }
 
 impl<'a> Body<'a> {
-    fn new(model: &Model, request: Request<'a>, turns: &'a [Turn<'a>]) -> Self {
+    pub fn new(model: &Model, request: Request<'a>, turns: &'a [Turn<'a>]) -> Self {
         let settings = &model.settings;
         let mut options =
             json!({ "model": settings.name, "stream": true, "stream_options": { "include_usage": true } });

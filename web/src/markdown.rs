@@ -1,14 +1,13 @@
 //! The Bot's Markdown as HTML that can neither run nor load anything.
 
 use linkify::{LinkFinder, LinkKind};
-use pulldown_cmark::{Alignment, CowStr, Event, LinkType, Options, Parser, Tag, TagEnd, html};
+use pulldown_cmark::{Alignment, CowStr, Event, LinkType, Tag, TagEnd, html};
 use url::Url;
 
 pub fn to_html(markdown: &str) -> String {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     // For each open link or image: whether it is shown as a link, which only the outermost can be.
     let (mut links, mut in_code, mut events) = (Vec::new(), false, Vec::new());
-    for event in pulldown_cmark::TextMergeStream::new(Parser::new_ext(markdown, options)) {
+    for event in pulldown_cmark::TextMergeStream::new(nightjar_channels::markdown::events(markdown)) {
         match event {
             // An image becomes a link: loading it would tell its server what the model put in the address.
             Event::Start(Tag::Link { link_type, dest_url, .. } | Tag::Image { link_type, dest_url, .. }) => {

@@ -1,5 +1,6 @@
 //! One parse and one splitter for every platform. A platform adds only a [`Dialect`].
 
+mod events;
 mod parse;
 mod split;
 mod table;
@@ -7,6 +8,8 @@ mod table;
 use std::{ops::Range, sync::Arc};
 
 use nightjar_outbox::{Format, Part};
+
+pub use events::events;
 
 /// Text as the reader sees it. Lists, headings and tables have already become plain lines.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,8 +1,8 @@
 //! Markdown to styled lines.
 
-use std::mem;
+use std::{mem, sync::Arc};
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Tag, TagEnd};
 
 use super::{Code, Document, Style, table};
 
@@ -13,9 +13,8 @@ const LONGEST_LANGUAGE: usize = 20;
 const LONGEST_LINK: usize = 1000;
 
 pub(super) fn parse(markdown: &str) -> Document {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let mut writer = Writer::default();
-    Parser::new_ext(markdown, options).for_each(|event| writer.event(event));
+    super::events(markdown).for_each(|event| writer.event(event));
     writer.document
 }
 
@@ -71,13 +70,14 @@ impl Writer {
             Tag::CodeBlock(kind) => self.style.code = Some(Code::Block { language: language(&kind).into() }),
             Tag::List(first) => self.lists.push(first),
             Tag::Item => self.marker(),
-            Tag::Link { dest_url, link_type: pulldown_cmark::LinkType::Email, .. } => {
+            Tag::Link { link_type: LinkType::Email, .. } if self.style.link.is_some() => {}
+            Tag::Link { dest_url, link_type: LinkType::Email, .. } => {
                 self.style.link = Some(format!("mailto:{dest_url}").into()).filter(|_| dest_url.len() <= LONGEST_LINK);
             }
             Tag::Link { dest_url, link_type, .. } | Tag::Image { dest_url, link_type, .. } => {
-                if is_safe_link(&dest_url) {
+                if self.style.link.is_none() && is_safe_link(&dest_url) {
                     self.style.link = Some((*dest_url).into());
-                } else if link_type != pulldown_cmark::LinkType::Autolink && !dest_url.is_empty() {
+                } else if link_type != LinkType::Autolink && !dest_url.is_empty() {
                     suffix = format!(" ({dest_url})");
                 }
             }
@@ -156,7 +156,11 @@ impl Writer {
         }
         self.flush_breaks();
         self.after_marker = false;
-        self.document.push(text, &self.style);
+        // A link keeps the style in which it began, because every change of style would repeat its address.
+        let is_same_link =
+            |last: &&Style| last.link.as_ref().zip(self.style.link.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+        let begun = self.document.styles.last().map(|(_, last)| last).filter(is_same_link).cloned();
+        self.document.push(text, begun.as_ref().unwrap_or(&self.style));
     }
 }
 
@@ -165,10 +169,11 @@ fn is_block(tag: TagEnd) -> bool {
     matches!(tag, Paragraph | Heading(_) | BlockQuote(_) | CodeBlock | HtmlBlock | List(_) | Table)
 }
 
-/// Other schemes can make the reader's app act, as `tg://` does.
+/// Other schemes can make the reader's app act, as `tg://` does. Discord takes no other spelling of these for a link.
 fn is_safe_link(address: &str) -> bool {
-    super::encode_link(address).len() <= LONGEST_LINK
-        && url::Url::parse(address).is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "mailto"))
+    ["http://", "https://", "mailto:"].iter().any(|scheme| address.starts_with(scheme))
+        && super::encode_link(address).len() <= LONGEST_LINK
+        && url::Url::parse(address).is_ok()
 }
 
 fn language<'a>(kind: &'a CodeBlockKind<'_>) -> &'a str {

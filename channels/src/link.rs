@@ -4,9 +4,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use nightjar_outbox::{Health, HealthState};
 use nightjar_store::{ChannelName, Db, Result, Route, Secret, Timestamp, Tx};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::{Identity, Trouble, UserId, owner::Owner};
+
+/// Of one reading of a chat's history. Months of heavy use take fewer.
+const MOST_PAGES: usize = 500;
 
 pub(crate) struct Link {
     pub db: Db,
@@ -98,19 +102,27 @@ impl Link {
         Ok(stored.unwrap_or(start))
     }
 
-    /// Waits out rate limits. A long catch-up that began again after each would never finish.
-    pub async fn patiently<T, F>(&self, call: impl Fn() -> F) -> Result<T, Trouble>
+    /// The messages of every page from `place` on. A page names the place of the next, unless it is the last.
+    pub async fn pages<P: Clone, F>(&self, mut place: P, page: impl Fn(P) -> F) -> Result<Vec<Value>, Trouble>
     where
-        F: Future<Output = Result<T, Trouble>>,
+        F: Future<Output = Result<(Vec<Value>, Option<P>), Trouble>>,
     {
-        loop {
-            match call().await {
-                Err(Trouble::Limited(Some(delay))) if !delay.is_zero() => {
-                    self.db.clock().sleep(self.retry_wait, delay).await
+        let mut messages = Vec::new();
+        for _ in 0..MOST_PAGES {
+            let (found, next) = loop {
+                match page(place.clone()).await {
+                    // A long catch-up that began again after each rate limit would never finish.
+                    Err(Trouble::Limited(Some(delay))) if !delay.is_zero() => {
+                        self.db.clock().sleep(self.retry_wait, delay).await
+                    }
+                    outcome => break outcome?,
                 }
-                outcome => return outcome,
-            }
+            };
+            messages.extend(found);
+            let Some(next) = next else { return Ok(messages) };
+            place = next;
         }
+        Err(Trouble::Refused(format!("the chat's history has more than {MOST_PAGES} pages")))
     }
 
     pub async fn set_cursor(&self, tx: &mut Tx, owner: &UserId, chat: &str, cursor: i64) -> Result<()> {

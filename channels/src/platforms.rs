@@ -88,7 +88,7 @@ impl Platforms {
     /// Fetches the files of held inputs, and releases those, until the Host stops. Configure the channels first.
     pub async fn download(self, home: Home, speech: Speech) {
         let (db, stop) = (self.db.clone(), self.stop.clone());
-        tasks::supervise(db.clone(), Arc::new(Downloads { db, home, speech, platforms: self }), stop).await;
+        tasks::supervise(db.clone(), Arc::new(Downloads::new(db, home, speech, self)), stop).await;
     }
 
     pub(crate) fn get(&self, name: ChannelName) -> Option<Arc<dyn Platform>> {

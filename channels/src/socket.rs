@@ -5,19 +5,23 @@
 
 use futures_util::{SinkExt, StreamExt};
 use nightjar_store::text::root_cause;
+use reqwest::{Upgraded, header};
 use serde_json::Value;
-use tokio::net::TcpStream;
 use tokio_tungstenite::{
-    MaybeTlsStream, WebSocketStream, connect_async_with_config,
-    tungstenite::{Error, Message, protocol::WebSocketConfig},
+    WebSocketStream,
+    tungstenite::{
+        Error, Message,
+        handshake::{client::generate_key, derive_accept_key},
+        protocol::{Role, WebSocketConfig},
+    },
 };
 
-use crate::Trouble;
+use crate::{Trouble, http};
 
 const LARGEST_FRAME: usize = 4 << 20;
 
 /// Dropping it closes the connection.
-pub(crate) struct Socket(WebSocketStream<MaybeTlsStream<TcpStream>>);
+pub(crate) struct Socket(WebSocketStream<Upgraded>);
 
 pub(crate) enum Frame {
     Json(Value),
@@ -28,10 +32,19 @@ pub(crate) enum Frame {
 }
 
 impl Socket {
+    /// It begins as a request like any other, so it takes the same proxy and trusts the same certificates.
     pub async fn open(url: &str) -> Result<Self, Trouble> {
-        let limits = WebSocketConfig::default().read_buffer_size(8 << 10).max_message_size(Some(LARGEST_FRAME));
-        let (stream, _) = connect_async_with_config(url, Some(limits), true).await.map_err(broken)?;
-        Ok(Self(stream))
+        let (address, key) = (url.strip_prefix("ws").ok_or_else(Trouble::unreadable)?, generate_key());
+        let request = http::client()?.get(format!("http{address}"));
+        let request = request.header(header::CONNECTION, "Upgrade").header(header::UPGRADE, "websocket");
+        let request = request.header(header::SEC_WEBSOCKET_VERSION, "13").header(header::SEC_WEBSOCKET_KEY, &key);
+        let (response, expected) = (request.send().await?, derive_accept_key(key.as_bytes()));
+        if response.headers().get(header::SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != *expected) {
+            return Err(Trouble::Unreachable(format!("the platform's socket answered {}", response.status())));
+        }
+        let limits = WebSocketConfig::default().read_buffer_size(8 << 10);
+        let limits = limits.max_frame_size(Some(LARGEST_FRAME)).max_message_size(Some(LARGEST_FRAME));
+        Ok(Self(WebSocketStream::from_raw_socket(response.upgrade().await?, Role::Client, Some(limits)).await))
     }
 
     /// Loses nothing if it is cancelled.
@@ -55,8 +68,7 @@ impl Socket {
 
 fn broken(error: Error) -> Trouble {
     match error {
-        // This one quotes the address, which holds a ticket.
-        Error::Url(_) => Trouble::Unreachable("the platform's socket cannot be reached".into()),
+        Error::Capacity(_) => Trouble::Refused(format!("an event is larger than {} MiB", LARGEST_FRAME >> 20)),
         other => Trouble::Unreachable(root_cause(&other)),
     }
 }

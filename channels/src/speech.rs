@@ -5,16 +5,15 @@ use std::{io::Cursor, time::Duration};
 use nightjar_store::{Attachment, Blobs, Live, Secret, secret::redact, text::shorten};
 use reqwest::{RequestBuilder, multipart::Form};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     Trouble,
-    http::{self, ApiUrl},
+    http::{self, Answer, ApiUrl},
 };
 
 /// OpenAI's limit.
 const LONGEST_SPOKEN: usize = 4096;
-const LARGEST_ANSWER: usize = 10 << 20;
 const TRANSCRIBE_LIMIT: Duration = Duration::from_secs(120);
 
 /// `[speech]`
@@ -64,8 +63,7 @@ impl Speech {
         let form = Form::new().text("model", settings.model.clone());
         let form = settings.language.iter().fold(form, |form, language| form.text("language", language.clone()));
         let form = form.part("file", http::form_part(blobs, audio).await?);
-        let answer = call(settings.post("transcriptions")?.multipart(form).timeout(TRANSCRIBE_LIMIT)).await?;
-        let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
+        let answer = call(settings.post("transcriptions")?.multipart(form).timeout(TRANSCRIBE_LIMIT)).await?.json();
         let text = answer["text"].as_str().ok_or_else(|| Trouble::Refused("its answer held no transcript".into()))?;
         Ok(text.trim().into())
     }
@@ -78,7 +76,7 @@ impl Speech {
         }
         let (model, voice) = (&settings.voice_model, &settings.voice);
         let request = json!({ "model": model, "voice": voice, "input": redact(text), "response_format": "opus" });
-        let audio = call(settings.post("speech")?.json(&request).timeout(http::CALL_LIMIT)).await?;
+        let audio = call(settings.post("speech")?.json(&request).timeout(http::CALL_LIMIT)).await?.body;
         let Some(kind) = infer::get(&audio).filter(|kind| kind.matcher_type() == infer::MatcherType::Audio) else {
             return Err(Trouble::Refused("its answer held no audio".into()).into());
         };
@@ -97,23 +95,16 @@ impl Speech {
 impl Settings {
     fn post(&self, path: &str) -> Result<RequestBuilder, Trouble> {
         let base = self.base_url.as_ref().map_or("https://api.openai.com/v1", ApiUrl::base);
-        let request = http::client().build()?.post(format!("{base}/audio/{path}"));
+        let request = http::client()?.post(format!("{base}/audio/{path}"));
         Ok(self.api_key.iter().fold(request, |request, key| request.bearer_auth(key.expose())))
     }
 }
 
-async fn call(request: RequestBuilder) -> Result<Vec<u8>, Trouble> {
-    let (mut response, mut answer) = (request.send().await?, Vec::new());
-    while let Some(chunk) = response.chunk().await? {
-        answer.extend(chunk);
-        if answer.len() > LARGEST_ANSWER {
-            return Err(Trouble::Refused("its answer is too large".into()));
-        }
-    }
-    if response.status().is_success() {
+async fn call(request: RequestBuilder) -> Result<Answer, Trouble> {
+    let answer = Answer::to(request).await?;
+    if answer.status.is_success() {
         return Ok(answer);
     }
-    let error: Value = serde_json::from_slice(&answer).unwrap_or_default();
-    let why = shorten(&redact(error["error"]["message"].as_str().unwrap_or_default()), 200);
-    Err(Trouble::Refused(format!("{} {why}", response.status()).trim_end().into()))
+    let why = shorten(&redact(answer.json()["error"]["message"].as_str().unwrap_or_default()), 200);
+    Err(Trouble::Refused(format!("{} {why}", answer.status).trim_end().into()))
 }

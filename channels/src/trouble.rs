@@ -3,6 +3,9 @@ use std::time::Duration;
 use nightjar_outbox::SendError;
 use nightjar_store::text::root_cause;
 
+/// The delay outlasts a restart, so a wrong one must not close a channel for good.
+const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+
 /// Why a call or a connection failed. It holds no secret and no address.
 #[derive(Debug, thiserror::Error)]
 pub enum Trouble {
@@ -28,6 +31,15 @@ pub enum Trouble {
 }
 
 impl Trouble {
+    pub(crate) fn limited(seconds: Option<f64>) -> Self {
+        let delay = |seconds: f64| Duration::try_from_secs_f64(seconds.min(LONGEST_DELAY.as_secs_f64())).ok();
+        Self::Limited(seconds.and_then(delay))
+    }
+
+    pub(crate) fn unreadable() -> Self {
+        Self::Unanswered("its answer cannot be read".into())
+    }
+
     /// For a step that shows the owner nothing, and so can be repeated whatever became of it.
     pub(crate) fn harmless(self) -> Self {
         match self {

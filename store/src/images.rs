@@ -2,8 +2,9 @@
 
 use std::io::Cursor;
 
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, codecs::jpeg::JpegEncoder};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, codecs::jpeg::JpegEncoder};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
 use crate::{Attachment, Blobs, Error};
@@ -14,6 +15,9 @@ const LONGEST_SIDE: u32 = 1568;
 const LARGEST_UNCHANGED: usize = 1 << 20;
 /// Room for a photograph of 64 megapixels, but not for a small file that claims to be far more.
 const LARGEST_DECODED: u64 = 256 << 20;
+
+/// One image is decoded at a time, so that their memory does not add up.
+static DECODING: Semaphore = Semaphore::const_new(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Image {
@@ -28,13 +32,20 @@ pub struct Image {
 pub enum ImageError {
     #[error("it cannot be read as an image ({0})")]
     Unreadable(#[from] image::ImageError),
+    #[error("its {0}×{1} pixels would take more than {limit} MiB", limit = LARGEST_DECODED >> 20)]
+    TooLarge(u32, u32),
     #[error(transparent)]
     Store(#[from] Error),
 }
 
 /// Stores a PNG, JPEG, GIF or WebP in a form that fits a request.
 pub async fn store(blobs: &Blobs, name: &str, bytes: Vec<u8>) -> Result<Image, ImageError> {
-    let fitted = tokio::task::spawn_blocking(|| fit(bytes)).await.map_err(|_| Error::Stopping)??;
+    let turn = DECODING.acquire().await;
+    let fit = move || {
+        let _turn = turn;
+        fit(bytes)
+    };
+    let fitted = tokio::task::spawn_blocking(fit).await.map_err(|_| Error::Stopping)??;
     let file = blobs.put(name, Cursor::new(fitted.bytes)).await?;
     Ok(Image { file, media_type: fitted.format.to_mime_type().into(), width: fitted.width, height: fitted.height })
 }
@@ -46,12 +57,13 @@ struct Fitted {
     height: u32,
 }
 
-fn fit(bytes: Vec<u8>) -> image::ImageResult<Fitted> {
+fn fit(bytes: Vec<u8>) -> Result<Fitted, ImageError> {
     let format = image::guess_format(&bytes)?;
     let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
-    let mut limits = Limits::default();
-    limits.max_alloc = Some(LARGEST_DECODED);
-    limits.reserve(decoder.total_bytes())?;
+    if decoder.total_bytes() > LARGEST_DECODED {
+        let (width, height) = decoder.dimensions();
+        return Err(ImageError::TooLarge(width, height));
+    }
     let orientation = decoder.orientation()?;
     // Decoded even if it is kept as it is: a damaged image would fail every later request.
     let mut image = DynamicImage::from_decoder(decoder)?;

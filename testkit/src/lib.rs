@@ -5,6 +5,7 @@
 pub mod acp;
 pub mod browser;
 pub mod chat;
+mod detour;
 pub mod discord;
 mod host;
 pub mod mcp;
@@ -19,6 +20,7 @@ pub mod telegram;
 mod tools;
 mod waiting;
 
+pub use detour::{Detour, Script};
 pub use host::{Builder, TestHost};
 pub use server::{Server, hang_up};
 pub use tools::{Recorder, tool};

@@ -181,3 +181,13 @@ async fn each_trouble_shows_in_status_and_ends_by_itself() {
         assert_eq!(host.telegram.texts(), ["Re: ping"]);
     }
 }
+
+#[tokio::test]
+async fn a_delay_of_years_is_waited_for_an_hour() {
+    let mut host = TestHost::builder().prepare();
+    host.telegram.fail("getUpdates", Fault::RateLimit(u32::MAX));
+    host.boot().await;
+    assert_eq!(host.skip(RETRY_WAIT).await.as_secs(), 3600);
+    host.chat("hello").await;
+    assert_eq!(host.telegram.texts(), ["Re: hello"]);
+}

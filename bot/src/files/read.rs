@@ -9,7 +9,11 @@ use async_trait::async_trait;
 use nightjar_agent::{Call, Plan, Tool, ToolError, ToolOutput};
 use nightjar_channels::LARGEST_FILE;
 use nightjar_model::ToolSpec;
-use nightjar_store::{images, secret::redact, text::frame};
+use nightjar_store::{
+    images,
+    secret::redact,
+    text::{decode, frame},
+};
 use nightjar_workers::Workers;
 use serde::Deserialize;
 use serde_json::json;
@@ -68,7 +72,9 @@ impl Tool for ReadAttachment {
             }
             _ => {
                 let bytes = bytes(file).await.map_err(|error| failed(&error))?;
-                decode(&bytes).ok_or_else(|| failed(&"it is not text, a PDF or an image. A worker can open it"))?
+                let text = decode(&bytes).ok().filter(|text| !text.contains('\0'));
+                let why = "it is not text in UTF-8, a PDF or an image. A worker can open or convert it";
+                text.ok_or_else(|| failed(&why))?.replace("\r\n", "\n")
             }
         };
         // Before it is cut, which could split a secret.
@@ -82,17 +88,6 @@ async fn bytes(file: File) -> io::Result<Vec<u8>> {
         file.take(LARGEST_FILE).read_to_end(&mut bytes).map(|_| bytes)
     };
     tokio::task::spawn_blocking(read).await?
-}
-
-/// UTF-8, or what its byte-order mark says, or else as Windows saves text.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let text = match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, true) if text.chars().all(|c| c.is_ascii() || c == '\u{fffd}') => {
-            encoding_rs::WINDOWS_1252.decode(bytes).0
-        }
-        (text, ..) => text,
-    };
-    (!text.contains('\0')).then(|| text.replace("\r\n", "\n"))
 }
 
 fn excerpt(name: &str, text: &str, offset: usize) -> String {

@@ -1,7 +1,7 @@
 //! Discord's HTTP API. serenity builds each request, and it is sent here: serenity's client would either repeat a
 //! request after a 429 without bound, or lose the delay that Discord asks for.
 
-use std::{num::NonZeroU64, time::Duration};
+use std::num::NonZeroU64;
 
 use nightjar_store::{Secret, Timestamp, text::shorten};
 use reqwest::{RequestBuilder, StatusCode};
@@ -17,7 +17,7 @@ use crate::{Identity, Trouble, UserId, http};
 
 /// The time of id 0, in milliseconds.
 const EPOCH: i64 = 1_420_070_400_000;
-pub(super) const PAGE: usize = 100;
+const PAGE: usize = 100;
 const NO_SHARED_SERVER: [u64; 2] = [50007, 50278];
 
 pub(super) struct Api {
@@ -30,7 +30,7 @@ impl Api {
     pub fn new(settings: &Written) -> reqwest::Result<Self> {
         let origin = |url: &http::ApiUrl| url.base().trim_end_matches("/v10").trim_end_matches("/api").to_owned();
         let (token, origin) = (settings.token.clone(), settings.api_url.as_ref().map(origin));
-        Ok(Self { client: http::client().build()?, token, origin })
+        Ok(Self { client: http::client()?, token, origin })
     }
 
     pub async fn identify(&self) -> Result<Identity, Trouble> {
@@ -45,17 +45,19 @@ impl Api {
     pub async fn chat_with(&self, user: &UserId) -> Result<String, Trouble> {
         let recipient = json!({ "recipient_id": user.0 });
         let chat: Value = call(self.request(LightMethod::Post, Route::UserMeDmChannels, Some(&recipient))?).await?;
-        chat["id"].as_str().map(Into::into).ok_or_else(not_discords)
+        chat["id"].as_str().map(Into::into).ok_or_else(Trouble::unreadable)
     }
 
     pub async fn show_typing(&self, chat: &str) -> Result<Value, Trouble> {
         call(self.request(LightMethod::Post, Route::ChannelTyping { channel_id: channel(chat)? }, None)?).await
     }
 
-    /// The first [`PAGE`] messages after the place `after`.
-    pub async fn messages(&self, chat: &str, after: i64) -> Result<Vec<Value>, Trouble> {
+    /// The first messages after the place `after`, and the place of the next page.
+    pub async fn messages(&self, chat: &str, after: i64) -> Result<(Vec<Value>, Option<i64>), Trouble> {
         let request = self.request(LightMethod::Get, Route::ChannelMessages { channel_id: channel(chat)? }, None)?;
-        call(request.query(&[("after", after), ("limit", PAGE as i64)])).await
+        let page: Vec<Value> = call(request.query(&[("after", after), ("limit", PAGE as i64)])).await?;
+        let next = page.iter().filter_map(order).max().filter(|newest| page.len() == PAGE && *newest > after);
+        Ok((page, next))
     }
 
     /// The address is signed, and needs no token.
@@ -76,17 +78,12 @@ impl Api {
 }
 
 pub(super) async fn call<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Trouble> {
-    let response = request.send().await?;
-    let header = response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-    let status = response.status();
-    let answer: Value = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
+    let answer = http::Answer::to(request).await?;
+    let (status, header, answer) = (answer.status, answer.retry_after, answer.json());
     match status {
-        _ if status.is_success() => serde_json::from_value(answer).map_err(|_| not_discords()),
+        _ if status.is_success() => serde_json::from_value(answer).map_err(|_| Trouble::unreadable()),
         StatusCode::UNAUTHORIZED => Err(token_refused()),
-        StatusCode::TOO_MANY_REQUESTS => {
-            let seconds = answer["retry_after"].as_f64().or(header);
-            Err(Trouble::Limited(seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())))
-        }
+        StatusCode::TOO_MANY_REQUESTS => Err(Trouble::limited(answer["retry_after"].as_f64().or(header))),
         _ if !status.is_client_error() => Err(Trouble::Unanswered(format!("Discord answered {status}"))),
         _ if answer["code"].as_u64().is_some_and(|code| NO_SHARED_SERVER.contains(&code)) => {
             Err(Trouble::Refused("you share no server with the bot, or take no direct messages from it".into()))
@@ -97,10 +94,6 @@ pub(super) async fn call<T: DeserializeOwned>(request: RequestBuilder) -> Result
 
 pub(super) fn token_refused() -> Trouble {
     Trouble::Login("Discord refused the token. Reset it on the Bot page of the developer portal".into())
-}
-
-pub(super) fn not_discords() -> Trouble {
-    Trouble::Unanswered("the answer was not Discord's".into())
 }
 
 pub(super) fn identity(user: &Value) -> Identity {

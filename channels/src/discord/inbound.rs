@@ -36,16 +36,8 @@ impl Discord {
     }
 
     /// Every message after the place `after`, in no order.
-    pub(super) async fn history(&self, chat: &str, mut after: i64) -> Result<Vec<Value>, Trouble> {
-        let mut messages = Vec::new();
-        loop {
-            let mut page = self.link.patiently(|| self.api.messages(chat, after)).await?;
-            let newest = page.iter().filter_map(api::order).max();
-            let next = newest.filter(|newest| page.len() == api::PAGE && *newest > after);
-            messages.append(&mut page);
-            let Some(next) = next else { return Ok(messages) };
-            after = next;
-        }
+    pub(super) async fn history(&self, chat: &str, after: i64) -> Result<Vec<Value>, Trouble> {
+        self.link.pages(after, |after| self.api.messages(chat, after)).await
     }
 
     /// A link's preview updates a message too, but leaves its key as it was.

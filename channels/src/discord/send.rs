@@ -50,7 +50,7 @@ impl Discord {
                 reqwest::RequestBuilder::from_parts(client, request).multipart(form).timeout(http::UPLOAD_LIMIT)
             }
         };
-        receipt(&api::call(request).await?).ok_or_else(api::not_discords)
+        receipt(&api::call(request).await?).ok_or_else(Trouble::unreadable)
     }
 
     pub(super) async fn update(&self, id: &str, sending: &Sending) -> Result<(), Trouble> {

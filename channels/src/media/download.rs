@@ -8,7 +8,7 @@ use nightjar_store::{
     inbox::held::{self, Held},
     tasks::Queue,
 };
-use tokio::io::AsyncWriteExt;
+use tokio::{io::AsyncWriteExt, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::{LARGEST_FILE, RemoteFile, join, received::Received, safe_name};
@@ -21,6 +21,8 @@ const SHORTEST_TRY: Duration = Duration::from_secs(30);
 const RETRY: Backoff = Backoff::up_to(Duration::from_secs(30));
 /// A file that was being taken in at this many crashes may be their cause.
 const MOST_STARTS: u32 = 3;
+/// Inputs whose files are fetched at the same time.
+const AT_ONCE: usize = 4;
 
 /// The purpose of the wait for an album's next item.
 pub const ALBUM_WAIT: &str = "album";
@@ -30,10 +32,11 @@ pub const DOWNLOAD_WAIT: &str = "download";
 pub const DOWNLOAD_RETRY_WAIT: &str = "download retry";
 
 pub(crate) struct Downloads {
-    pub db: Db,
-    pub home: Home,
-    pub speech: Speech,
-    pub platforms: Platforms,
+    pub(super) db: Db,
+    pub(super) home: Home,
+    pub(super) speech: Speech,
+    platforms: Platforms,
+    turns: Semaphore,
 }
 
 #[derive(sqlx::FromRow)]
@@ -60,7 +63,12 @@ impl Queue for Downloads {
 }
 
 impl Downloads {
+    pub fn new(db: Db, home: Home, speech: Speech, platforms: Platforms) -> Self {
+        Self { db, home, speech, platforms, turns: Semaphore::new(AT_ONCE) }
+    }
+
     async fn complete(&self, input: InputId) -> Result<()> {
+        let _turn = self.turns.acquire().await;
         let Some(mut held) = held::get(&mut *self.db.read().await?, input).await? else { return Ok(()) };
         let clock = self.db.clock();
         held.held_until = held.held_until.max(clock.now() + SHORTEST_TRY);

@@ -5,7 +5,11 @@ mod received;
 
 use std::time::Duration;
 
-use nightjar_outbox::intake::{self, OwnerMessage};
+use nightjar_outbox::{
+    NewMessage,
+    intake::{self, OwnerMessage},
+    messages,
+};
 use nightjar_store::{
     InputId, Result, Tx,
     inbox::{self, Body, held},
@@ -20,6 +24,8 @@ pub use received::{attach_upload, safe_name};
 /// In either direction.
 pub const LARGEST_FILE: u64 = 64 << 20;
 const LONGEST_HOLD: Duration = Duration::from_secs(180);
+/// Of one input. No platform lets a message or an album have more than ten.
+const MOST_FILES: usize = 30;
 
 /// A file that is still with the platform.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,8 +54,9 @@ pub(crate) async fn hold(
     files: Vec<RemoteFile>,
     album: Option<String>,
 ) -> Result<()> {
-    let earlier = sqlx::query_scalar("SELECT input_id FROM downloads WHERE album = ?").bind(&album);
-    let earlier: Option<InputId> = earlier.fetch_optional(tx.conn()).await?;
+    let sql = "SELECT input_id FROM downloads WHERE album = ? GROUP BY input_id HAVING count(*) < ?";
+    let earlier = sqlx::query_scalar(sql).bind(&album).bind(MOST_FILES as u32);
+    let (earlier, route): (Option<InputId>, _) = (earlier.fetch_optional(tx.conn()).await?, message.route.clone());
     let input = match earlier {
         Some(input) if inbox::spend_key(tx, message.source_key.clone()).await? => {
             held::amend(tx, input, |body| join(body, message.body)).await?;
@@ -59,7 +66,11 @@ pub(crate) async fn hold(
         None => intake::accept_held(tx, message, tx.now() + LONGEST_HOLD).await?,
     };
     let Some(input) = input else { return Ok(()) };
-    for file in files {
+    if files.len() > MOST_FILES {
+        let notice = format!("I take {MOST_FILES} files at a time. Send the other {} again.", files.len() - MOST_FILES);
+        messages::queue(tx, NewMessage::notice(route, notice)).await?;
+    }
+    for file in files.into_iter().take(MOST_FILES) {
         let query = sqlx::query("INSERT INTO downloads (input_id, album, file) VALUES (?, ?, ?)");
         query.bind(input).bind(&album).bind(file).execute(tx.conn()).await?;
     }

@@ -81,28 +81,6 @@ impl Slack {
 
     /// Every message after `oldest` in a chat or a thread.
     async fn history(&self, route: &Route, oldest: Ts) -> Result<Vec<Value>, Trouble> {
-        let method = if route.thread.is_some() { "conversations.replies" } else { "conversations.history" };
-        let (mut messages, mut next_page) = (Vec::new(), None);
-        loop {
-            let query = vec![
-                ("channel", Some(route.chat.clone())),
-                ("ts", route.thread.clone()),
-                ("oldest", Some(oldest.to_string())),
-                ("limit", Some("200".into())),
-                ("include_all_metadata", Some("true".into())),
-                ("cursor", next_page),
-            ];
-            let mut page = self.link.patiently(|| self.api.get(method, query.clone())).await?;
-            let Some(found) = page.get_mut("messages").and_then(Value::as_array_mut) else {
-                return Err(Trouble::Unanswered("the answer was not Slack's".into()));
-            };
-            // Blocks repeat the text, at many times its size.
-            found.iter_mut().filter_map(Value::as_object_mut).for_each(|message| drop(message.remove("blocks")));
-            messages.append(found);
-            match text(&page["response_metadata"]["next_cursor"]) {
-                "" => return Ok(messages),
-                cursor => next_page = Some(cursor.into()),
-            }
-        }
+        self.link.pages(String::new(), |cursor| self.api.messages(route, oldest, cursor)).await
     }
 }

@@ -116,7 +116,7 @@ fn files(message: &Value, speaker: Speaker) -> Vec<RemoteFile> {
 }
 
 /// What the owner typed. Slack wraps addresses as `<address|label>`, and escapes three characters.
-fn words(formatted: &str) -> String {
+pub fn words(formatted: &str) -> String {
     let (mut words, mut rest) = (String::new(), formatted);
     while let Some((before, (inner, after))) = rest.split_once('<').and_then(|(a, b)| Some((a, b.split_once('>')?))) {
         words += before;

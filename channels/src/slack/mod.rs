@@ -15,6 +15,7 @@ use nightjar_store::{ChannelName, Db, Route, Secret};
 use serde::Deserialize;
 
 use api::Api;
+pub use inbound::words;
 pub use listen::{PING_WAIT, RETRY_WAIT, STALL_WAIT};
 pub use rich_text::RichText;
 
@@ -55,7 +56,7 @@ impl TryFrom<Written> for Settings {
 }
 
 pub(crate) async fn check(Settings(settings): &Settings) -> Result<Identity, Trouble> {
-    let api = Api::new(settings);
+    let api = Api::new(settings)?;
     // Asking for a socket's address tests the app token, and opens none.
     tokio::try_join!(api.identify(), api.socket_url()).map(|(identity, _)| identity)
 }
@@ -69,7 +70,7 @@ impl Slack {
     pub async fn new(Settings(settings): &Settings, db: Db) -> Result<Self, StartError> {
         let tokens = [&settings.bot_token, &settings.app_token];
         let link = Link::load(db, ChannelName::Slack, settings.owner.clone(), &tokens, RETRY_WAIT).await?;
-        Ok(Self { link, api: Arc::new(Api::new(settings)) })
+        Ok(Self { link, api: Arc::new(Api::new(settings)?) })
     }
 }
 

@@ -24,7 +24,7 @@ impl Slack {
         (message["unfurl_links"], message["unfurl_media"]) = (json!(false), json!(false));
         message["metadata"] = json!({ "event_type": "nightjar_message", "event_payload": { "nonce": sending.nonce } });
         let posted = self.api.post("chat.postMessage", &without_nulls(message)).await?;
-        Ts::read(&posted["ts"]).map(receipt).ok_or_else(|| Trouble::Unanswered("the answer was not Slack's".into()))
+        Ts::read(&posted["ts"]).map(receipt).ok_or_else(Trouble::unreadable)
     }
 
     pub(super) async fn update(&self, ts: &str, sending: &Sending) -> Result<(), Trouble> {

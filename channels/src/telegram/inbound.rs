@@ -4,10 +4,11 @@ use std::mem;
 
 use nightjar_outbox::intake::OwnerMessage;
 use nightjar_store::{ChannelName, Result, Route, inbox::Body, text::shorten};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 use teloxide::{
-    requests::Requester,
-    types::{CallbackQuery, Message, MessageEntityKind, MessageKind, MessageOrigin, Update, UpdateKind, User},
+    payloads::AnswerCallbackQuery,
+    types::{CallbackQuery, Message, MessageEntityKind, MessageKind, MessageOrigin, User},
 };
 
 use super::{Telegram, content};
@@ -16,31 +17,38 @@ use crate::{
     arrival::{Arrival, LONGEST_QUOTE, unknown_kind},
 };
 
+/// Its content is read by itself, so that one update which cannot be read does not hold up the others.
+#[derive(Deserialize)]
+pub(super) struct Update {
+    pub update_id: i32,
+    #[serde(alias = "edited_message")]
+    message: Option<Box<RawValue>>,
+    callback_query: Option<Box<RawValue>>,
+}
+
 impl Telegram {
     /// When this returns, everything in `updates` is stored and may be confirmed.
     pub(super) async fn receive(&self, updates: Vec<Update>) -> Result<()> {
         let mut batch = Vec::new();
         for update in updates {
-            match update.kind {
-                // A live location is edited every few seconds, and each would cost a model call.
-                UpdateKind::EditedMessage(message) if message.location().is_some() => {}
-                UpdateKind::Message(message) | UpdateKind::EditedMessage(message) => {
-                    batch.extend(self.read(&message, update.id.0));
-                }
-                UpdateKind::Error(raw) => batch.extend(self.read_unparsed(&raw)),
-                UpdateKind::CallbackQuery(query) => {
-                    self.link.receive(mem::take(&mut batch)).await?;
-                    self.press(query).await?;
-                }
-                _ => {}
+            if let Some(raw) = update.message {
+                batch.extend(match serde_json::from_str(raw.get()) {
+                    Ok(message) => self.read(&message, update.update_id),
+                    Err(_) => self.read_unparsed(&serde_json::from_str(raw.get()).unwrap_or_default()),
+                });
+            } else if let Some(query) = update.callback_query.and_then(|raw| serde_json::from_str(raw.get()).ok()) {
+                self.link.receive(mem::take(&mut batch)).await?;
+                self.press(query).await?;
             }
         }
         self.link.receive(batch).await
     }
 
-    fn read(&self, message: &Message, update: u32) -> Option<Arrival> {
+    fn read(&self, message: &Message, update: i32) -> Option<Arrival> {
         let sender = message.from.as_ref().filter(|_| message.chat.is_private())?;
-        if matches!(message.kind, MessageKind::Pinned(_) | MessageKind::ForumTopicCreated(_)) {
+        // A live location is edited every few seconds, and each would cost a model call.
+        let has_moved = message.location().is_some() && message.edit_date().is_some();
+        if has_moved || matches!(message.kind, MessageKind::Pinned(_) | MessageKind::ForumTopicCreated(_)) {
             return None;
         }
         let (route, files) = (route(message), Vec::from_iter(content::file(message)));
@@ -56,9 +64,8 @@ impl Telegram {
     }
 
     /// A message in a form newer than teloxide.
-    fn read_unparsed(&self, update: &Value) -> Option<Arrival> {
-        let message = update.get("message").filter(|message| message["chat"]["id"] == message["from"]["id"])?;
-        let chat = message["chat"]["id"].to_string();
+    fn read_unparsed(&self, message: &Value) -> Option<Arrival> {
+        let chat = message["chat"].get("id").filter(|chat| **chat == message["from"]["id"])?.to_string();
         let unparsed = OwnerMessage {
             source_key: self.source_key(&chat, &message["message_id"]),
             route: Route::new(ChannelName::Telegram, &chat),
@@ -77,10 +84,10 @@ impl Telegram {
         let from = query.regular_message().map_or_else(private_chat, route);
         let data = query.data.as_deref().unwrap_or_default();
         let Some(answered) = self.link.press(&user_id(&query.from), data, &from).await? else { return Ok(()) };
-        let mut answer = self.sender.answer_callback_query(query.id);
+        let (api, mut answer) = (self.api.clone(), AnswerCallbackQuery::new(query.id));
         answer.text = Some(answered.to_string());
         // Only a courtesy, so the poll does not wait for it.
-        tokio::spawn(answer.into_future());
+        tokio::spawn(async move { api.call(answer).await });
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Telegram: a private chat with one owner, by long polling.
 
+mod api;
 mod content;
 mod html;
 mod inbound;
@@ -12,18 +13,12 @@ use async_trait::async_trait;
 use nightjar_outbox::{Channel, Format, Health, Part, Receipt, SendError, Sending};
 use nightjar_store::{ChannelName, Db, Route, Secret};
 use serde::Deserialize;
-use teloxide::{Bot, requests::Requester, types::FileId};
 
+use api::Api;
 pub use html::Html;
 pub use poll::{RETRY_WAIT, STALL_WAIT};
 
-use crate::{
-    Identity, StartError, Trouble, UserId,
-    http::{self, ApiUrl},
-    link::Link,
-    markdown::Document,
-    platforms::Platform,
-};
+use crate::{Identity, StartError, Trouble, UserId, http::ApiUrl, link::Link, markdown::Document, platforms::Platform};
 
 const LARGEST_UPLOAD: u64 = 50_000_000;
 
@@ -64,30 +59,15 @@ fn bot_id(token: &Secret) -> Option<u64> {
     token.expose().split_once(':')?.0.parse().ok()
 }
 
-impl Written {
-    fn bot(&self, client: reqwest::ClientBuilder) -> reqwest::Result<Bot> {
-        let bot = Bot::with_client(self.token.expose(), client.build()?);
-        Ok(self.api_url.iter().fold(bot, |bot, url| bot.set_api_url(url.0.clone())))
-    }
-}
-
 pub(crate) async fn check(Settings(settings): &Settings) -> Result<Identity, Trouble> {
-    identify(&settings.bot(http::client().timeout(http::CALL_LIMIT))?).await
-}
-
-async fn identify(bot: &Bot) -> Result<Identity, Trouble> {
-    let user = bot.get_me().await?.user;
-    Ok(Identity { name: user.username.unwrap_or(user.first_name), invite_link: None })
+    Api::new(settings)?.identify().await
 }
 
 pub(crate) struct Telegram {
     link: Link,
-    settings: Written,
+    api: Api,
     /// Message ids start again with another bot, so this is part of every source key.
     bot_id: u64,
-    /// Has no time limit of its own.
-    poller: Bot,
-    sender: Bot,
     /// Not stored: Telegram repeats what was not confirmed, and source keys drop the repeats.
     offset: Mutex<Option<i32>>,
 }
@@ -96,10 +76,8 @@ impl Telegram {
     pub async fn new(Settings(settings): &Settings, db: Db) -> Result<Self, StartError> {
         Ok(Self {
             link: Link::load(db, ChannelName::Telegram, settings.owner.clone(), &[&settings.token], RETRY_WAIT).await?,
-            settings: settings.clone(),
+            api: Api::new(settings)?,
             bot_id: bot_id(&settings.token).unwrap_or_default(),
-            poller: settings.bot(http::client())?,
-            sender: settings.bot(http::client().timeout(http::CALL_LIMIT))?,
             offset: Mutex::default(),
         })
     }
@@ -116,10 +94,7 @@ impl Platform for Telegram {
     }
 
     async fn fetch(&self, source: &str) -> Result<reqwest::Response, Trouble> {
-        let path = self.sender.get_file(FileId(source.into())).await?.path;
-        let mut url = self.poller.api_url();
-        url.set_path(&format!("{}/file/bot{}/{path}", url.path().trim_end_matches('/'), self.poller.token()));
-        http::successful(self.poller.client().get(url).send().await?)
+        self.api.download(source).await
     }
 }
 
@@ -145,16 +120,17 @@ impl Channel for Telegram {
     }
 
     async fn send(&self, sending: &Sending) -> Result<Receipt, SendError> {
-        let Part::File(file) = &sending.part else { return send::text(&self.sender, sending).await };
-        let uploader = self.settings.bot(http::client().timeout(http::UPLOAD_LIMIT)).map_err(Trouble::from)?;
-        send::file(&uploader, &sending.route, file, self.link.db.blobs()).await
+        match &sending.part {
+            Part::Text { .. } => send::text(&self.api, sending).await,
+            Part::File(file) => send::file(&self.api, &sending.route, file, self.link.db.blobs()).await,
+        }
     }
 
     async fn edit(&self, platform_id: &str, sending: &Sending) -> Result<(), SendError> {
-        send::edit(&self.sender, platform_id, sending).await
+        send::edit(&self.api, platform_id, sending).await
     }
 
     async fn show_typing(&self, route: &Route) {
-        send::typing(&self.sender, route).await;
+        send::typing(&self.api, route).await;
     }
 }

@@ -3,9 +3,13 @@
 use std::{convert::Infallible, sync::PoisonError, time::Duration};
 
 use nightjar_store::Backoff;
-use teloxide::{ApiError, RequestError, requests::Requester, types::AllowedUpdate};
+use teloxide::{
+    payloads::{DeleteWebhook, GetUpdates},
+    requests::Payload,
+    types::AllowedUpdate,
+};
 
-use super::{Telegram, identify};
+use super::{Telegram, api, inbound::Update};
 use crate::Trouble;
 
 const LONG_POLL_SECONDS: u32 = 50;
@@ -29,36 +33,31 @@ impl Telegram {
 
     async fn poll(&self, seconds: u32) -> Result<(), Trouble> {
         let offset = || self.offset.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut request = self.poller.get_updates();
+        let mut request = GetUpdates::new();
         request.offset = *offset();
         request.timeout = Some(seconds);
         // Left out, Telegram would keep what the token's previous program asked for.
         request.allowed_updates =
             Some(vec![AllowedUpdate::Message, AllowedUpdate::EditedMessage, AllowedUpdate::CallbackQuery]);
-        let answer = self.link.db.clock().within(STALL_WAIT, STALL_LIMIT, request.into_future()).await;
-        let updates = match answer.ok_or(Trouble::Deaf)? {
-            Ok(updates) => updates,
-            Err(error) => return Err(self.diagnose(error).await),
+        let polling = api::result(self.api.request(GetUpdates::NAME).json(&request));
+        let answer = self.link.db.clock().within(STALL_WAIT, STALL_LIMIT, polling).await;
+        let updates: Vec<Update> = match answer.ok_or(Trouble::Deaf)? {
+            Err(Trouble::Refused(why)) if why.starts_with("Conflict") => return Err(self.conflict(&why).await),
+            answer => answer?,
         };
-        let next = updates.last().map(|update| update.id.as_offset());
+        let next = updates.last().map(|update| update.update_id.saturating_add(1));
         self.receive(updates).await?;
         // A crash before the next poll only makes Telegram repeat what is already stored.
         *offset() = next;
         Ok(())
     }
 
-    async fn diagnose(&self, error: RequestError) -> Trouble {
-        let is_webhook = match &error {
-            RequestError::Api(ApiError::CantGetUpdates) => true,
-            RequestError::Api(ApiError::TerminatedByOtherGetUpdates) => false,
-            RequestError::Api(ApiError::Unknown(text)) if text.starts_with("Conflict") => text.contains("webhook"),
-            _ => return error.into(),
-        };
-        if !is_webhook {
+    async fn conflict(&self, why: &str) -> Trouble {
+        if !why.to_lowercase().contains("webhook") {
             return Trouble::Refused("another program is polling with this token. Stop it".into());
         }
         // This keeps the pending updates. If it fails, the next poll meets the webhook again.
-        let _ = self.sender.delete_webhook().await;
+        let _ = self.api.call(DeleteWebhook::new()).await;
         Trouble::Refused("a webhook was set for this token; removing it".into())
     }
 
@@ -67,7 +66,7 @@ impl Telegram {
         let mut failures = 0;
         while self.link.health().identity.is_none() {
             failures += 1;
-            match identify(&self.sender).await {
+            match self.api.identify().await {
                 Ok(identity) => self.link.identified(identity),
                 Err(_) => self.link.db.clock().sleep("telegram name", NAME_RETRY.after(failures)).await,
             }

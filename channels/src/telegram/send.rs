@@ -1,20 +1,16 @@
-//! Sending, and what each failure says about whether the message arrived.
-
 use nightjar_outbox::{Receipt, SendError, Sending};
-use nightjar_store::{
-    Attachment, Blobs, Route,
-    text::{root_cause, shorten},
-};
+use nightjar_store::{Attachment, Blobs, Route};
+use reqwest::multipart::{self, Form};
 use teloxide::{
-    ApiError, Bot, RequestError,
-    requests::Requester,
+    payloads::{EditMessageText, SendChatAction, SendMessage},
     types::{
-        ChatAction, ChatId, InlineKeyboardButton, InlineKeyboardMarkup, InputFile, LinkPreviewOptions, Message,
-        MessageId, ParseMode, ThreadId,
+        ChatAction, ChatId, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, Message, MessageId,
+        ParseMode, ThreadId,
     },
 };
 
-use crate::Trouble;
+use super::api::{self, Api};
+use crate::{Trouble, http};
 
 /// A preview makes Telegram fetch an address that a model wrote, which could carry data out.
 const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
@@ -26,53 +22,56 @@ const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
 };
 
 const LARGEST_PHOTO: u64 = 10_000_000;
+const DOCUMENT: &str = "Document";
 
-pub(super) async fn text(bot: &Bot, sending: &Sending) -> Result<Receipt, SendError> {
+pub(super) async fn text(api: &Api, sending: &Sending) -> Result<Receipt, SendError> {
     let markup = sending.part.markup();
-    let mut request = bot.send_message(chat(&sending.route)?, markup.unwrap_or(sending.part.plain()));
+    let mut request = SendMessage::new(chat(&sending.route)?, markup.unwrap_or(sending.part.plain()));
     request.parse_mode = markup.map(|_| ParseMode::Html);
     request.link_preview_options = Some(NO_PREVIEW);
     request.message_thread_id = thread(&sending.route);
     request.reply_markup = keyboard(sending).map(Into::into);
-    receipt(request.await)
+    receipt(api.call(request).await)
 }
 
 /// As something that shows or plays in the chat if Telegram takes it so, and otherwise as a document.
-pub(super) async fn file(bot: &Bot, route: &Route, file: &Attachment, blobs: &Blobs) -> Result<Receipt, SendError> {
-    let (chat, path) = (chat(route)?, blobs.path(file));
+pub(super) async fn file(api: &Api, route: &Route, file: &Attachment, blobs: &Blobs) -> Result<Receipt, SendError> {
     let unreadable = |error| SendError::Refused(format!("{} cannot be read: {error}", file.name));
-    let kind = infer::get_from_path(&path).map_err(unreadable)?.map(|kind| kind.extension());
-    // The requests share no trait for their fields.
-    macro_rules! send {
-        ($method:ident) => {{
-            let mut request = bot.$method(chat, InputFile::file(&path).file_name(file.name.clone()));
-            request.message_thread_id = thread(route);
-            receipt(request.await)
-        }};
-    }
-    let inline = match kind {
-        Some("jpg" | "png" | "webp") if file.size <= LARGEST_PHOTO => send!(send_photo),
-        Some("gif") => send!(send_animation),
-        Some("opus") => send!(send_voice),
-        Some("mp3" | "m4a") => send!(send_audio),
-        Some("mp4") => send!(send_video),
-        _ => return send!(send_document),
+    let kind = match infer::get_from_path(blobs.path(file)).map_err(unreadable)?.map(|kind| kind.extension()) {
+        Some("jpg" | "png" | "webp") if file.size <= LARGEST_PHOTO => "Photo",
+        Some("gif") => "Animation",
+        Some("opus") => "Voice",
+        Some("mp3" | "m4a") => "Audio",
+        Some("mp4") => "Video",
+        _ => DOCUMENT,
     };
-    // Such as a photo that is too long and narrow, or a voice note to somebody who takes none.
-    if matches!(inline, Err(SendError::Refused(_))) { send!(send_document) } else { inline }
+    match receipt(upload(api, route, kind, http::form_part(blobs, file).await?).await) {
+        // Such as a photo that is too long and narrow, or a voice note to somebody who takes none.
+        Err(SendError::Refused(_)) if kind != DOCUMENT => {
+            receipt(upload(api, route, DOCUMENT, http::form_part(blobs, file).await?).await)
+        }
+        sent => sent,
+    }
 }
 
-fn receipt(sent: Result<Message, RequestError>) -> Result<Receipt, SendError> {
+async fn upload(api: &Api, route: &Route, kind: &str, file: multipart::Part) -> Result<Message, Trouble> {
+    let form = Form::new().text("chat_id", route.chat.clone());
+    let form = route.thread.iter().fold(form, |form, thread| form.text("message_thread_id", thread.clone()));
+    let request = api.request(&format!("Send{kind}")).multipart(form.part(kind.to_lowercase(), file));
+    api::result(request.timeout(http::UPLOAD_LIMIT)).await
+}
+
+fn receipt(sent: Result<Message, Trouble>) -> Result<Receipt, SendError> {
     let sent = sent.map_err(classify)?;
     Ok(Receipt { id: sent.id.to_string(), order: sent.id.0.into(), at: Some(sent.date.into()) })
 }
 
-pub(super) async fn edit(bot: &Bot, platform_id: &str, sending: &Sending) -> Result<(), SendError> {
+pub(super) async fn edit(api: &Api, platform_id: &str, sending: &Sending) -> Result<(), SendError> {
     let id = platform_id.parse().map_err(|_| SendError::Refused("that is not a Telegram message".into()))?;
-    let mut request = bot.edit_message_text(chat(&sending.route)?, MessageId(id), sending.part.plain());
+    let mut request = EditMessageText::new(chat(&sending.route)?, MessageId(id), sending.part.plain());
     request.link_preview_options = Some(NO_PREVIEW);
     request.reply_markup = keyboard(sending);
-    request.await.map(drop).map_err(classify)
+    api.call(request).await.map(drop).map_err(classify)
 }
 
 fn keyboard(sending: &Sending) -> Option<InlineKeyboardMarkup> {
@@ -80,11 +79,11 @@ fn keyboard(sending: &Sending) -> Option<InlineKeyboardMarkup> {
     (!sending.buttons.is_empty()).then(|| InlineKeyboardMarkup::new(rows))
 }
 
-pub(super) async fn typing(bot: &Bot, route: &Route) {
+pub(super) async fn typing(api: &Api, route: &Route) {
     if let Ok(chat) = chat(route) {
-        let mut request = bot.send_chat_action(chat, ChatAction::Typing);
+        let mut request = SendChatAction::new(chat, ChatAction::Typing);
         request.message_thread_id = thread(route);
-        let _ = request.await;
+        let _ = api.call(request).await;
     }
 }
 
@@ -96,43 +95,13 @@ fn thread(route: &Route) -> Option<ThreadId> {
     Some(ThreadId(MessageId(route.thread.as_ref()?.parse().ok()?)))
 }
 
-fn classify(error: RequestError) -> SendError {
-    let is_bad =
-        |description: &str, about| description.starts_with("Bad Request") && description.to_lowercase().contains(about);
-    match &error {
-        RequestError::Api(ApiError::CantParseEntities(_) | ApiError::CantParseUrl) => SendError::MarkupRefused,
-        RequestError::Api(ApiError::Unknown(text)) if is_bad(text, "thread not found") => SendError::ThreadGone,
-        RequestError::Api(ApiError::Unknown(text)) if is_bad(text, "entit") => SendError::MarkupRefused,
-        _ => Trouble::from(error).into(),
-    }
-}
-
-impl From<RequestError> for Trouble {
-    fn from(error: RequestError) -> Self {
-        let why = describe(&error);
-        let login = || Self::Login("Telegram refused the token. Get a new one from @BotFather".into());
-        match error {
-            RequestError::RetryAfter(delay) => Self::Limited(Some(delay.duration())),
-            RequestError::Network(error) if error.is_connect() => Self::Unreachable(why),
-            RequestError::Network(_) | RequestError::InvalidJson { .. } | RequestError::Io(_) => Self::Unanswered(why),
-            RequestError::Api(ApiError::InvalidToken) => login(),
-            // teloxide drops the status code, but Telegram begins each description with the status's name.
-            RequestError::Api(ApiError::Unknown(description)) => match description.split(':').next() {
-                Some("Unauthorized") => login(),
-                Some("Too Many Requests") => Self::Limited(None),
-                Some("Bad Request" | "Forbidden") => Self::Refused(why),
-                _ => Self::Unanswered(why),
-            },
-            RequestError::Api(_) | RequestError::MigrateToChatId(_) => Self::Refused(why),
-        }
-    }
-}
-
-/// Short, and without the token or a response's body.
-fn describe(error: &RequestError) -> String {
-    match error {
-        RequestError::Api(ApiError::Unknown(description)) => shorten(description, 200),
-        RequestError::InvalidJson { .. } => "the answer was not Telegram's".into(),
-        other => root_cause(other),
+fn classify(trouble: Trouble) -> SendError {
+    let says = |words: &str| matches!(&trouble, Trouble::Refused(why) if why.to_lowercase().contains(words));
+    if says("entit") && says("bad request") || says("can't parse") {
+        SendError::MarkupRefused
+    } else if says("thread not found") {
+        SendError::ThreadGone
+    } else {
+        trouble.into()
     }
 }

@@ -30,7 +30,7 @@ async fn result_of(host: &TestHost, call: Answer) -> String {
     host.model.last_request().last().into()
 }
 
-fn read(reference: &str) -> Answer {
+pub fn read(reference: &str) -> Answer {
     Answer::tool_call("ReadAttachment", json!({ "ref": reference }))
 }
 
@@ -145,7 +145,7 @@ async fn a_projects_files_open_only_once_a_worker_has_worked_there() {
 async fn text_is_read_however_it_was_saved_and_in_pieces() {
     let host = TestHost::start().await;
     let utf16: Vec<_> = "\u{feff}café\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in ["café\nb".as_bytes(), "\u{feff}café\r\nb".as_bytes(), &utf16, b"caf\xe9\r\nb"] {
+    for bytes in ["café\nb".as_bytes(), "\u{feff}café\r\nb".as_bytes(), &utf16] {
         put(&host, "a.txt", bytes);
         assert!(result_of(&host, read("a.txt")).await.contains(" a.txt>\ncafé\nb\n</data-"));
     }
@@ -153,8 +153,10 @@ async fn text_is_read_however_it_was_saved_and_in_pieces() {
     assert!(result_of(&host, read("long.diff")).await.ends_with("Go on with offset 20000."));
     let rest = Answer::tool_call("ReadAttachment", json!({ "ref": "long.diff", "offset": 20_000 }));
     assert!(result_of(&host, rest).await.contains(">\nthe end\n<"));
-    put(&host, "a.zip", b"PK\x03\x04\0\0");
-    assert!(result_of(&host, read("a.zip")).await.contains("it is not text"));
+    for bytes in [b"PK\x03\x04\0\0", b"caf\xe9\r\n"] {
+        put(&host, "other", bytes);
+        assert!(result_of(&host, read("other")).await.contains("it is not text in UTF-8"));
+    }
 
     put(&host, "a.png", png(8, 8));
     result_of(&host, read("a.png")).await;
@@ -162,34 +164,38 @@ async fn text_is_read_however_it_was_saved_and_in_pieces() {
 }
 
 /// One page that draws `content`, and may use the font F and the form X, which draws itself.
-fn pdf(content: &str) -> String {
+/// One page, whose stream has these entries and this content. Its form `/X` draws itself.
+pub fn pdf(entries: &str, content: &[u8]) -> Vec<u8> {
     let resources = "/Resources << /Font << /F 4 0 R >> /XObject << /X 6 0 R >> >>";
-    let stream = |more: &str, body: &str| format!("<< {more} /Length {} >>\nstream\n{body}\nendstream", body.len());
-    let objects = [
+    let stream = |entries: &str, body: &[u8]| {
+        [format!("<< {entries} /Length {} >>\nstream\n", body.len()).as_bytes(), body, b"\nendstream"].concat()
+    };
+    let objects: [Vec<u8>; 6] = [
         "<< /Type /Catalog /Pages 2 0 R >>".into(),
         "<< /Type /Pages /Kids [3 0 R] /Count 1 >>".into(),
-        format!("<< /Type /Page /Parent 2 0 R /MediaBox [0 0 200 200] /Contents 5 0 R {resources} >>"),
+        format!("<< /Type /Page /Parent 2 0 R /MediaBox [0 0 200 200] /Contents 5 0 R {resources} >>").into(),
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>".into(),
-        stream("", content),
-        stream(&format!("/Type /XObject /Subtype /Form /BBox [0 0 9 9] {resources}"), "/X Do"),
+        stream(entries, content),
+        stream(&format!("/Type /XObject /Subtype /Form /BBox [0 0 9 9] {resources}"), b"/X Do"),
     ];
-    let (mut file, mut table) = (String::from("%PDF-1.4\n"), String::from("xref\n0 7\n0000000000 65535 f \n"));
+    let (mut file, mut table) = (Vec::from("%PDF-1.4\n"), String::from("xref\n0 7\n0000000000 65535 f \n"));
     for (number, object) in (1..).zip(objects) {
         table += &format!("{:010} 00000 n \n", file.len());
-        file += &format!("{number} 0 obj\n{object}\nendobj\n");
+        file.extend([format!("{number} 0 obj\n").into(), object, "\nendobj\n".into()].concat());
     }
-    format!("{file}{table}trailer\n<< /Size 7 /Root 1 0 R >>\nstartxref\n{}\n%%EOF\n", file.len())
+    file.extend(format!("{table}trailer\n<< /Size 7 /Root 1 0 R >>\nstartxref\n{}\n%%EOF\n", file.len()).bytes());
+    file
 }
 
 #[tokio::test]
 async fn a_pdf_is_read_and_a_bad_one_harms_nothing() {
     let host = TestHost::start().await;
     for (content, expected) in [
-        (pdf("BT /F 12 Tf 20 100 Td (Total 42 EUR) Tj ET"), "\nTotal 42 EUR\n"),
-        (pdf(""), "may be a scan"),
+        (pdf("", b"BT /F 12 Tf 20 100 Td (Total 42 EUR) Tj ET"), "\nTotal 42 EUR\n"),
+        (pdf("", b""), "may be a scan"),
         ("%PDF-1.4\ntorn".into(), "damaged"),
         // It overflows the parser's stack.
-        (pdf("/X Do"), "too complex"),
+        (pdf("", b"/X Do"), "too complex"),
     ] {
         put(&host, "a.pdf", content);
         let result = result_of(&host, read("a.pdf")).await;
@@ -205,7 +211,7 @@ async fn a_pdf_reader_that_hangs_is_ended() {
     let write = "printf '#!/bin/sh\\nexec sleep 600\\n' >$0 && chmod +x $0";
     assert!(std::process::Command::new("sh").args(["-c", write]).arg(&host.program).status().unwrap().success());
     host.boot().await;
-    put(&host, "a.pdf", pdf(""));
+    put(&host, "a.pdf", pdf("", b""));
     host.model.will([read("a.pdf")]);
     host.telegram.say("read it");
     assert_eq!(host.skip(nightjar_bot::pdf::WAIT).await.as_secs(), 30);

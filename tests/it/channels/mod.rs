@@ -24,13 +24,14 @@ macro_rules! on_every_platform {
     )*};
 }
 
-mod attachments;
+pub mod attachments;
 mod cards;
 mod conversation;
 mod crashes;
 mod discord;
 mod health;
 mod media;
+mod proxy;
 mod rendering;
 mod slack;
 
@@ -64,7 +65,7 @@ fn seen_by_model(host: &TestHost) -> String {
     host.model.last_request().0["messages"].to_string()
 }
 
-fn png(width: u32, height: u32) -> Vec<u8> {
+pub fn png(width: u32, height: u32) -> Vec<u8> {
     let mut bytes = Cursor::new(Vec::new());
     image::RgbImage::new(width, height).write_to(&mut bytes, image::ImageFormat::Png).unwrap();
     bytes.into_inner()

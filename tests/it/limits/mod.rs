@@ -5,6 +5,8 @@ mod agents;
 mod files;
 mod tools;
 mod web;
+mod chat;
+mod model;
 
 use std::{os::unix::process::ExitStatusExt, process::Stdio};
 

@@ -9,7 +9,7 @@ mod doctor;
 mod eval;
 mod host;
 pub mod housekeeping;
-mod import;
+pub mod import;
 mod input;
 mod log;
 mod parts;

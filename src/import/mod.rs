@@ -22,14 +22,14 @@ use found::Found;
 const LARGEST_SKILL: u64 = 50 << 20;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Program {
+pub enum Program {
     Openclaw,
     Hermes,
 }
 
 /// What an import would do.
 #[derive(Default)]
-pub(crate) struct Plan {
+pub struct Plan {
     /// In words, none of them a secret.
     pub adds: Vec<String>,
     /// What is here already, and stays as it is.

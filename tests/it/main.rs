@@ -17,6 +17,7 @@ mod crew;
 mod delivery;
 mod devices;
 mod eval;
+mod fuzz;
 mod import;
 mod limits;
 mod markdown;

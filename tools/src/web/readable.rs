@@ -74,7 +74,8 @@ impl Download {
     }
 }
 
-fn page(html: &str, url: &Url) -> String {
+/// With no limit of time or memory.
+pub fn page(html: &str, url: &Url) -> String {
     let cut = html.match_indices('<').nth(MOST_TAGS).map(|(at, _)| at);
     let mut page = Readability::from(&html[..cut.unwrap_or(html.len())]);
     let document = &page.doc;

@@ -70,8 +70,10 @@ pub fn page(input: &[u8], _: &Scratch) {
 
 /// The text of a page holds none of its scripts.
 pub fn readable(input: &[u8], _: &Scratch) {
-    let html = format!("<script>unseen()</script>{}", stretched(input));
-    assert!(!nightjar_tools::web::page(&html, &"https://page.example/a/b".parse().unwrap()).contains("unseen()"));
+    // The fuzzer would learn a fixed word, and write it as text.
+    let word = format!("{:x}", rand::random::<u128>());
+    let html = format!("<script>{word}()</script>{}", stretched(input));
+    assert!(!nightjar_tools::web::page(&html, &"https://page.example/a/b".parse().unwrap()).contains(&word));
 }
 
 /// What the owner typed comes back from Slack's escapes, and no address is lost from its wrapping.

@@ -47,8 +47,11 @@ pub(crate) fn plain_to_html(text: &str) -> String {
     page
 }
 
+/// By how it is written: `Url` takes spellings that a browser would follow to the Host's own pages.
 fn is_harmless(address: &str) -> bool {
-    Url::parse(address).is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "mailto" | "tel"))
+    let lower = address.to_ascii_lowercase();
+    ["http://", "https://", "mailto:", "tel:"].iter().any(|start| lower.starts_with(start))
+        && Url::parse(address).is_ok()
 }
 
 fn link_addresses(text: &str, events: &mut Vec<Event<'_>>) {

@@ -2,11 +2,11 @@
 //! kills the program, and one that is too eager leaves it unable to answer.
 
 mod agents;
+mod chat;
 mod files;
+mod model;
 mod tools;
 mod web;
-mod chat;
-mod model;
 
 use std::{os::unix::process::ExitStatusExt, process::Stdio};
 

@@ -31,10 +31,12 @@ CREATE TABLE gated_calls (
     created_at INTEGER NOT NULL
 ) STRICT;
 
+CREATE INDEX gated_calls_by_session ON gated_calls (session_id, id);
+
 CREATE TABLE grants (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     holder     TEXT NOT NULL,
     permission TEXT NOT NULL,
     created_at INTEGER NOT NULL,
-    UNIQUE (permission, holder)
+    UNIQUE (holder, permission)
 ) STRICT;

@@ -13,8 +13,10 @@ pub(crate) fn tell(state: NotifyState) {
 pub(crate) async fn feed(db: Db) {
     let Some(patience) = sd_notify::watchdog_enabled() else { return };
     loop {
-        // An error is an answer too: a restart does not mend a full disk.
-        drop(db.write().await);
+        if !db.is_busy() {
+            // An error is an answer too: a restart does not mend a full disk.
+            drop(db.write().await);
+        }
         tell(NotifyState::Watchdog);
         db.clock().sleep("watchdog", patience / 3).await;
     }

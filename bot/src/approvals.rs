@@ -14,6 +14,9 @@ use nightjar_store::{SessionId, Tx, text::shorten};
 use serde::Deserialize;
 use serde_json::json;
 
+/// Of each, the newest.
+const MOST_LISTED: usize = 50;
+
 pub(crate) struct Approvals;
 
 #[derive(Deserialize)]
@@ -63,9 +66,12 @@ async fn apply(tx: &mut Tx, arguments: Arguments) -> ToolResult {
 
 async fn list(tx: &mut Tx) -> ToolResult {
     let mut open = Vec::new();
-    for card in cards::open(tx, None).await?.into_iter().filter(|card| card.kind != CardKind::Notice) {
+    for card in
+        cards::open(tx, None).await?.into_iter().rev().filter(|card| card.kind != CardKind::Notice).take(MOST_LISTED)
+    {
         let text = shorten(&messages::get(tx, card.message_id).await?.text, 200);
         open.push(json!({ "id": card.id, "code": card.code, "text": text }));
     }
-    Ok(ToolOutput::text(json!({ "cards": open, "grants": grants::list(tx).await? }).to_string()))
+    let grants: Vec<_> = grants::list(tx).await?.into_iter().rev().take(MOST_LISTED).collect();
+    Ok(ToolOutput::text(json!({ "cards": open, "grants": grants }).to_string()))
 }

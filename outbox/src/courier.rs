@@ -135,6 +135,8 @@ fn after_attempt(
         Ok(Receipt { id, order, at }) => {
             (delivery.platform_id, delivery.platform_order) = (Some(id), Some(order));
             delivery.shown_at = at.or(Some(now));
+            // Only the words are needed from here on, to quote what the owner replies to.
+            delivery.part.as_mut().and_then(Part::drop_markup);
             Delivered
         }
         Err(SendError::NotSent { retry_after, .. }) => {

@@ -32,6 +32,7 @@ struct Shared {
     blobs: Blobs,
     clock: Clock,
     topics: Mutex<HashMap<Topic, watch::Sender<()>>>,
+    busy: Arc<()>,
 }
 
 impl Db {
@@ -65,7 +66,7 @@ impl Db {
         let durable = file.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
         let writer = pool(1, durable.create_if_missing(true));
         let blobs = Blobs(home.path().join("blobs"));
-        Self(Arc::new(Shared { writer, readers, blobs, clock, topics: Mutex::default() }))
+        Self(Arc::new(Shared { writer, readers, blobs, clock, topics: Mutex::default(), busy: Arc::default() }))
     }
 
     pub fn clock(&self) -> &Clock {
@@ -94,6 +95,15 @@ impl Db {
     /// Announces a change that is not a commit, such as new settings.
     pub fn announce(&self, topic: Topic) {
         self.sender(topic).send_replace(());
+    }
+
+    /// Until the result is dropped, a writer that takes minutes is not a sign of a hang.
+    pub fn declare_busy(&self) -> impl Send + use<> {
+        self.0.busy.clone()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.0.busy) > 1
     }
 
     /// Rewrites the file and empties the log, so that nothing deleted is left in either. `false` means that a reader

@@ -15,6 +15,8 @@ use nightjar_store::{
 use super::{Policy, Summary};
 use crate::{context::Prefix, inputs, runner::Runner};
 
+/// Questions never expire, so only the newest cards are carried over.
+const MOST_CARDS: usize = 20;
 const GAP: &str = "\n(Later turns left your context without a summary.)";
 const OLDEST_LEFT: &str = "My context was full and I had no summary, so our oldest turns have left it. They are still \
                            stored, and I can search them.";
@@ -81,7 +83,8 @@ impl Runner<'_> {
         let mut parts =
             vec![format!("[host]\nEarlier turns have left your context. Your summary of them:\n{}", summary.text)];
         parts.extend(self.role.carry_over(tx, &self.session).await?);
-        for card in cards::open(tx, Some(self.session.id)).await? {
+        let open = cards::open(tx, Some(self.session.id)).await?;
+        for card in &open[open.len().saturating_sub(MOST_CARDS)..] {
             let text = shorten(&messages::get(tx, card.message_id).await?.text, 200);
             parts.push(format!("Card {} still waits for the owner:\n{}", card.id, frame("the card", &text)));
         }

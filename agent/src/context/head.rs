@@ -56,13 +56,10 @@ pub(crate) async fn erase(tx: &mut Tx, session: SessionId) -> Result<()> {
 
 /// Call after changing what was stored. Every Session then reads its context afresh before its next model call.
 pub async fn history_changed(tx: &mut Tx) -> Result<()> {
-    let last = sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM entries").fetch_one(tx.conn()).await?;
-    let heads: Vec<(SessionId, Head)> =
-        sqlx::query_as("SELECT session_id, head FROM contexts").fetch_all(tx.conn()).await?;
-    for (session, mut head) in heads {
-        head.break_prefix(last);
-        head.save(tx, session).await?;
-    }
+    // What `Head::break_prefix` does, without loading the head of every worker there has ever been.
+    let sql = "UPDATE contexts SET version = version + 1, head = json_set(head,
+                   '$.breaks', head ->> 'breaks' + 1, '$.cuts.reasoning', (SELECT coalesce(max(id), 0) FROM entries))";
+    sqlx::query(sql).execute(tx.conn()).await?;
     Ok(())
 }
 

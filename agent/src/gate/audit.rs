@@ -83,7 +83,10 @@ pub async fn of_card(conn: &mut Conn, card: CardId) -> Result<Option<GatedCall>>
 
 /// The newest calls of one Session, or of all, newest first.
 pub async fn list(conn: &mut Conn, session: Option<SessionId>, limit: u32) -> Result<Vec<GatedCall>> {
-    let sql = "SELECT * FROM gated_calls WHERE session_id = coalesce(?, session_id) ORDER BY id DESC LIMIT ?";
+    let sql = match session {
+        Some(_) => "SELECT * FROM gated_calls WHERE session_id = ?1 ORDER BY id DESC LIMIT ?2",
+        None => "SELECT * FROM gated_calls ORDER BY id DESC LIMIT ?2",
+    };
     let mut calls: Vec<GatedCall> = sqlx::query_as(sql).bind(session).bind(limit).fetch_all(&mut *conn).await?;
     for call in &mut calls {
         if let Some(id) = call.card_id

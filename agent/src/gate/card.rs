@@ -6,7 +6,7 @@ use nightjar_outbox::{
     NewMessage,
     cards::{self, Answer, CardId, CardKind, CardState, Choice, NewCard, Scope, visible},
 };
-use nightjar_store::{Db, Result, Tx, secret::redact, sessions::SessionKind, text::shorten};
+use nightjar_store::{Db, Result, Tx, inbox::Origin, secret::redact, sessions::SessionKind, text::shorten};
 
 use super::{
     Proposal,
@@ -95,7 +95,8 @@ fn asker(call: &Call) -> String {
     match (call.session.kind, Holder::asking(call)) {
         (SessionKind::Worker, _) => format!("Worker {} (“{}”)", call.session.id, one_line(&call.session.title)),
         (SessionKind::Bot, Some(schedule)) => format!("The Bot, woken by {schedule},"),
-        (SessionKind::Bot, None) if call.run.attended() => "The Bot".into(),
+        (SessionKind::Bot, None) if call.run.answers_owner() => "The Bot".into(),
+        (SessionKind::Bot, None) if call.run.origin == Origin::Host => "The Bot, woken by the Host,".into(),
         (SessionKind::Bot, None) => format!("The Bot, woken by a {},", call.run.origin),
     }
 }

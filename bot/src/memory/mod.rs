@@ -3,6 +3,7 @@
 mod changes;
 mod file;
 mod forget;
+mod needle;
 mod tool;
 
 use std::{fs, io, path::PathBuf, sync::Arc};

@@ -24,7 +24,8 @@ async fn expire_due(db: &Db) -> Result<Option<Timestamp>> {
     let earliest: Option<Timestamp> = earliest.fetch_one(&mut *db.read().await?).await?;
     if earliest.is_some_and(|deadline| deadline <= db.clock().now()) {
         let mut tx = db.write().await?;
-        let due = sqlx::query_as("SELECT * FROM cards WHERE state = 'open' AND expires_at <= ? ORDER BY id");
+        let due =
+            sqlx::query_as("SELECT * FROM cards WHERE state = 'open' AND expires_at <= ? ORDER BY expires_at, id");
         for card in due.bind(tx.now()).fetch_all(tx.conn()).await? {
             expire(&mut tx, &card).await?;
         }

@@ -43,3 +43,18 @@ CREATE TABLE entries (
 ) STRICT;
 
 CREATE INDEX entries_by_session ON entries (session_id, id);
+CREATE INDEX entries_by_run ON entries (run_id);
+
+-- Only an index: a row's id is its entry's.
+CREATE VIRTUAL TABLE history USING fts5 (words, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2');
+
+CREATE TABLE history_progress (last_entry INTEGER NOT NULL) STRICT;
+
+INSERT INTO history_progress VALUES (0);
+
+-- The ids of the newest entries are used again once those are deleted.
+CREATE TRIGGER entry_leaves_history AFTER DELETE ON entries
+BEGIN
+    DELETE FROM history WHERE rowid = old.id;
+    UPDATE history_progress SET last_entry = min(last_entry, (SELECT coalesce(max(id), 0) FROM entries));
+END;

@@ -60,3 +60,11 @@ CREATE TABLE cards (
 
 CREATE INDEX cards_open ON cards (expires_at) WHERE state = 'open';
 CREATE INDEX cards_by_code ON cards (code);
+
+CREATE TABLE sign_ins (
+    card_id INTEGER PRIMARY KEY REFERENCES cards,
+    server  TEXT NOT NULL,
+    state   TEXT NOT NULL UNIQUE,
+    pending TEXT,
+    reply   TEXT
+) STRICT;

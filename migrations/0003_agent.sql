@@ -14,6 +14,14 @@ CREATE TABLE runs (
 
 CREATE UNIQUE INDEX runs_open ON runs (session_id) WHERE outcome IS NULL;
 CREATE INDEX runs_by_session ON runs (session_id, id);
+CREATE INDEX runs_by_route ON runs (session_id, route); -- the newest Run in the app may lie years back
+
+-- The part of a Session's requests that is not its transcript.
+CREATE TABLE contexts (
+    session_id INTEGER PRIMARY KEY REFERENCES sessions,
+    version    INTEGER NOT NULL, -- counts changes, so that a copy in memory is known to be out of date
+    head       TEXT NOT NULL
+) STRICT;
 
 CREATE TABLE gated_calls (
     id         INTEGER PRIMARY KEY,
@@ -39,4 +47,61 @@ CREATE TABLE grants (
     permission TEXT NOT NULL,
     created_at INTEGER NOT NULL,
     UNIQUE (holder, permission)
+) STRICT;
+
+-- Calls of the Bot's that are going on without it.
+CREATE TABLE background_calls (
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    run_id        INTEGER NOT NULL REFERENCES runs,
+    tool          TEXT NOT NULL,
+    gated_call_id INTEGER REFERENCES gated_calls
+) STRICT;
+
+CREATE TABLE model_calls (
+    id          INTEGER PRIMARY KEY,
+    session_id  INTEGER NOT NULL, -- not a reference: what was spent stays spent when a Session is deleted
+    run_id      INTEGER, -- NULL for a compaction between Runs
+    origin      TEXT NOT NULL,
+    origin_id   INTEGER,
+    attended    INTEGER NOT NULL,
+    purpose     TEXT NOT NULL,
+    model       TEXT NOT NULL,
+    started_at  INTEGER NOT NULL,
+    input       INTEGER NOT NULL,
+    cache_read  INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    output      INTEGER NOT NULL,
+    dollars     REAL -- NULL where the price is unknown
+) STRICT;
+
+CREATE INDEX model_calls_by_time ON model_calls (started_at);
+CREATE INDEX model_calls_by_run ON model_calls (session_id, run_id);
+CREATE INDEX compactions ON model_calls (session_id, started_at) WHERE purpose = 'compaction';
+
+-- For the metrics, which are asked for too often to add up years of calls.
+CREATE TABLE model_totals (
+    model       TEXT PRIMARY KEY,
+    calls       INTEGER NOT NULL,
+    input       INTEGER NOT NULL,
+    cache_read  INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    output      INTEGER NOT NULL,
+    dollars     REAL NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER total_model_call AFTER INSERT ON model_calls
+BEGIN
+    INSERT INTO model_totals
+    VALUES (new.model, 1, new.input, new.cache_read, new.cache_write, new.output, coalesce(new.dollars, 0))
+    ON CONFLICT (model) DO UPDATE SET
+        calls = calls + 1, input = input + excluded.input, cache_read = cache_read + excluded.cache_read,
+        cache_write = cache_write + excluded.cache_write, output = output + excluded.output,
+        dollars = dollars + excluded.dollars;
+END;
+
+-- Each card that offered to raise a day's cap. The card itself says whether the owner did.
+CREATE TABLE cap_cards (
+    card_id INTEGER PRIMARY KEY REFERENCES cards,
+    cap     TEXT NOT NULL,
+    day     INTEGER NOT NULL -- its start
 ) STRICT;

@@ -22,7 +22,7 @@ const LARGEST_HEADER: u64 = 1 << 20;
 /// Takes a backup, or a snapshot of the database alone. Returns the folder that holds whatever it replaced.
 pub async fn restore(home: &Home, from: &Path, replace: bool, now: Timestamp) -> Result<Option<PathBuf>> {
     let mut file = File::open(from).with_context(|| from.display().to_string())?;
-    let _lock = home.lock().context("a home can be restored only while its Host is stopped")?;
+    let _lock = home.lock()?;
     let mut start = Vec::new();
     (&file).take(SQLITE.len() as u64).read_to_end(&mut start)?;
     file.rewind()?;

@@ -135,7 +135,7 @@ async fn spending_is_readable_by_run_origin_and_day_and_the_bot_can_say_it() {
         wake(&host, text).await;
         host.settle().await;
     }
-    for (of, calls) in [(Of::Run(RunId(1)), 1), (Of::Origin(Origin::Webhook, 7), 2), (Of::Session(SessionId::BOT), 3)] {
+    for (of, calls) in [(Of::Run(RunId(1)), 1), (Of::Session(SessionId::BOT), 3)] {
         let spent = spend::spent(&mut host.db().read().await.unwrap(), of).await.unwrap();
         assert_eq!((spent.calls, spent.tokens()), (calls, calls * 400_000));
     }

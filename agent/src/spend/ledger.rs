@@ -88,8 +88,6 @@ impl Charge {
 pub enum Of {
     Run(RunId),
     Session(SessionId),
-    /// The Runs that this schedule, worker or webhook began.
-    Origin(Origin, i64),
     Since(Timestamp),
     UnattendedSince(Timestamp),
 }
@@ -101,7 +99,6 @@ pub async fn spent(conn: &mut Conn, of: Of) -> Result<Spent> {
             query.push("(session_id, run_id) = (SELECT session_id, id FROM runs WHERE id = ").push_bind(run).push(")")
         }
         Of::Session(session) => query.push("session_id = ").push_bind(session),
-        Of::Origin(origin, id) => query.push("origin = ").push_bind(origin).push(" AND origin_id = ").push_bind(id),
         Of::Since(time) => query.push("started_at >= ").push_bind(time),
         Of::UnattendedSince(time) => query.push("NOT attended AND started_at >= ").push_bind(time),
     };

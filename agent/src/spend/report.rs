@@ -1,12 +1,12 @@
 //! Spending as the owner and the Bot are shown it.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use chrono::{Days, NaiveDate, NaiveTime, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 use nightjar_store::{Db, Result, Timestamp};
 use serde::{Deserialize, Serialize};
-use sqlx::{QueryBuilder, Sqlite};
+use sqlx::{AssertSqlSafe, types::Json};
 use utoipa::ToSchema;
 
 use super::{Limits, Of, Spent, ledger::SUMS, spent};
@@ -89,25 +89,26 @@ pub async fn report(db: &Db, settings: &Settings, query: Query) -> Result<Report
 
 /// A report's lines, without its totals.
 pub async fn lines(db: &Db, settings: &Settings, Query { days, by }: Query) -> Result<Vec<Line>> {
-    let (mut conn, zone, days) = (db.read().await?, *settings.zone.get(), days.clamp(1, MOST_DAYS));
+    let (zone, mut end) = (*settings.zone.get(), Timestamp(i64::MAX));
     let today = date(db.clock().now(), zone);
-    let dates = (0..days).map(|back| today - Days::new(back.into()));
-    let starts: Vec<_> = dates.map(|day| (day, start_of(day, zone))).collect();
-    let since = starts.last().map(|(_, start)| *start).unwrap_or_default();
+    let span = |back: u16| {
+        let day = today - Days::new(back.into());
+        let start = start_of(day, zone);
+        (day, [start.0, std::mem::replace(&mut end, start).0])
+    };
+    let spans: BTreeMap<_, _> = (0..days.clamp(1, MOST_DAYS)).map(span).collect();
     let name = match by {
-        Grouping::Day => {
-            let cases: String =
-                starts.iter().map(|(day, start)| format!(" WHEN started_at >= {} THEN '{day}'", start.0)).collect();
-            format!("CASE{cases} END")
-        }
+        Grouping::Day => "day.key".into(),
         Grouping::Model => "model".into(),
         Grouping::Source => SOURCE.into(),
         Grouping::Run => format!("concat_ws(', ', 'Run ' || run_id, {SOURCE})"),
     };
-    let mut query =
-        QueryBuilder::<Sqlite>::new(format!("SELECT {name} AS name, {SUMS} FROM model_calls WHERE started_at >= "));
-    query.push_bind(since).push(" GROUP BY name ORDER BY max(id) DESC LIMIT ").push_bind(MOST_LINES);
-    Ok(query.build_query_as().fetch_all(&mut *conn).await?)
+    let query = sqlx::query_as(AssertSqlSafe(format!(
+        "SELECT {name} AS name, {SUMS} FROM json_each(?) AS day
+         CROSS JOIN model_calls ON started_at >= day.value ->> 0 AND started_at < day.value ->> 1
+         GROUP BY name ORDER BY max(model_calls.id) DESC LIMIT {MOST_LINES}"
+    )));
+    Ok(query.bind(Json(spans)).fetch_all(&mut *db.read().await?).await?)
 }
 
 impl fmt::Display for Report {

@@ -36,30 +36,3 @@ CREATE TRIGGER line_for_message AFTER INSERT ON messages
 BEGIN
     INSERT INTO lines (message_id) VALUES (new.id);
 END;
-
--- For the execution view.
-CREATE INDEX entries_of_run ON entries (run_id);
-CREATE INDEX compactions ON model_calls (session_id, started_at) WHERE purpose = 'compaction';
-
--- The event stream asks for the newest Run in the app, which may lie years back.
-CREATE INDEX runs_by_route ON runs (session_id, route);
-
--- For the metrics, which are asked for too often to add up years of calls.
-CREATE TABLE model_totals (
-    model       TEXT PRIMARY KEY,
-    calls       INTEGER NOT NULL,
-    input       INTEGER NOT NULL,
-    cache_read  INTEGER NOT NULL,
-    cache_write INTEGER NOT NULL,
-    output      INTEGER NOT NULL,
-    dollars     REAL NOT NULL
-) STRICT;
-
-CREATE TRIGGER total_model_call AFTER INSERT ON model_calls BEGIN
-    INSERT INTO model_totals
-    VALUES (new.model, 1, new.input, new.cache_read, new.cache_write, new.output, coalesce(new.dollars, 0))
-    ON CONFLICT (model) DO UPDATE SET
-        calls = calls + 1, input = input + excluded.input, cache_read = cache_read + excluded.cache_read,
-        cache_write = cache_write + excluded.cache_write, output = output + excluded.output,
-        dollars = dollars + excluded.dollars;
-END;

@@ -1,11 +1,3 @@
--- Calls of the Bot's that are going on without it.
-CREATE TABLE background_calls (
-    id            INTEGER PRIMARY KEY AUTOINCREMENT,
-    run_id        INTEGER NOT NULL REFERENCES runs,
-    tool          TEXT NOT NULL,
-    gated_call_id INTEGER REFERENCES gated_calls
-) STRICT;
-
 -- URLs that stood in a search hit or a fetched page.
 CREATE TABLE seen_urls (
     id  INTEGER PRIMARY KEY,
@@ -25,14 +17,6 @@ CREATE TABLE mcp_logins (
     url         TEXT NOT NULL,
     client      TEXT NOT NULL,
     credentials TEXT NOT NULL
-) STRICT;
-
-CREATE TABLE sign_ins (
-    card_id INTEGER PRIMARY KEY REFERENCES cards,
-    server  TEXT NOT NULL,
-    state   TEXT NOT NULL UNIQUE,
-    pending TEXT,
-    reply   TEXT
 ) STRICT;
 
 -- A browser is the owner's while its card is open.

@@ -11,9 +11,10 @@ use nightjar_model::Usage;
 use serde_json::{Value, json};
 
 use self::serve::Said;
-use crate::{Hold, Observed, Server, soon};
+use crate::{Hold, Observed, Server, chat::list, soon};
 
 pub const KEY: &str = "sk-testkit-0123456789abcdefghijklmnop";
+pub const NAME: &str = "test-model";
 
 /// A request in the form of chat completions whichever API it came by, and then as it came.
 #[derive(Clone, Debug)]
@@ -55,11 +56,17 @@ impl Request {
     }
 
     pub fn contains(&self, text: &str) -> bool {
-        self.messages().iter().any(|message| message["content"].as_str().is_some_and(|content| content.contains(text)))
+        let contents = self.messages().iter().map(|message| &message["content"]);
+        let mut texts = contents.flat_map(|content| list(content).iter().map(|part| &part["text"]).chain([content]));
+        texts.any(|said| said.as_str().is_some_and(|said| said.contains(text)))
+    }
+
+    pub fn tools(&self) -> &[Value] {
+        list(&self.0["tools"])
     }
 
     pub fn offers(&self, tool: &str) -> bool {
-        self.0["tools"].as_array().into_iter().flatten().any(|offered| offered["function"]["name"] == tool)
+        self.tools().iter().any(|offered| offered["function"]["name"] == tool)
     }
 }
 
@@ -158,6 +165,8 @@ type Script = Arc<dyn Fn(&Request) -> Answer + Send + Sync>;
 #[derive(Default)]
 struct Shared {
     requests: Vec<Request>,
+    /// Counts the requests that were taken too.
+    received: usize,
     queued: VecDeque<Answer>,
     script: Option<Script>,
     thinks: bool,
@@ -211,6 +220,11 @@ impl Model {
         self.shared.read(|shared| shared.requests.clone())
     }
 
+    /// The requests so far, which it then forgets.
+    pub fn take_requests(&self) -> Vec<Request> {
+        self.shared.change(|shared| std::mem::take(&mut shared.requests))
+    }
+
     pub fn last_request(&self) -> Request {
         self.shared.read(|shared| shared.requests.last().cloned()).expect("the model has not been asked")
     }
@@ -220,10 +234,6 @@ impl Model {
         let found = self.shared.find(|shared| shared.requests.iter().find(|request| request.contains(text)).cloned());
         soon(&format!("a model request with {text:?}"), found).await
     }
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map(Vec::as_slice).unwrap_or_default()
 }
 
 /// A mark says where to cache, and is not part of what is cached.

@@ -78,8 +78,7 @@ pub(super) fn events(said: &Said) -> Vec<Value> {
     if let Some(error) = &said.error {
         events.push(json!({ "type": "response.failed", "response": { "status": "failed", "error": error } }));
     } else if said.whole {
-        let mut usage = said.openai_usage("input_tokens", "output_tokens");
-        usage["total_tokens"] = (said.usage.prompt() + said.usage.output).into();
+        let usage = said.openai_usage("input_tokens", "output_tokens");
         let response = json!({ "id": format!("resp_{}", said.number), "status": "completed", "usage": usage });
         events.push(json!({ "type": "response.completed", "response": response }));
     }

@@ -10,7 +10,7 @@ use axum::{
 use nightjar_model::{Api, Usage};
 use serde_json::{Value, json};
 
-use super::{Answer, KEY, Kind, Request, Shared, chat, messages, responses};
+use super::{Answer, KEY, Kind, NAME, Request, Shared, chat, messages, responses};
 use crate::Observed;
 
 /// As much as Anthropic's models take on some platforms.
@@ -33,13 +33,16 @@ pub(super) struct Said {
 impl Said {
     pub fn openai_usage(&self, input: &str, output: &str) -> Value {
         let details = json!({ "cached_tokens": self.usage.cache_read, "cache_write_tokens": self.usage.cache_write });
-        json!({ input: self.usage.prompt(), format!("{input}_details"): details, output: self.usage.output })
+        let (read, written) = (self.usage.prompt(), self.usage.output);
+        let total = read.saturating_add(written);
+        json!({ input: read, format!("{input}_details"): details, output: written, "total_tokens": total })
     }
 }
 
 pub(super) fn router(shared: Observed<Shared>) -> Router {
     let speak = |api| post(move |State(shared), headers, Json(body)| complete(api, shared, headers, body));
-    let list = Json(json!({ "data": [{ "id": "test-model", "context_length": 128_000 }] }));
+    let model = json!({ "id": NAME, "object": "model", "created": 0, "owned_by": "test", "context_length": 128_000 });
+    let list = Json(json!({ "object": "list", "data": [model] }));
     Router::new()
         .route("/v1/chat/completions", speak(Api::Chat))
         .route("/v1/messages", speak(Api::Messages))
@@ -59,7 +62,8 @@ async fn complete(api: Api, shared: Observed<Shared>, headers: HeaderMap, body: 
     let request = Request(as_chat, body);
     let (number, window) = shared.change(|shared| {
         shared.requests.push(request.clone());
-        (shared.requests.len(), shared.window)
+        shared.received += 1;
+        (shared.received, shared.window)
     });
     let answer = if !authorised {
         Answer::error(401, "invalid_api_key", "Incorrect API key provided")
@@ -112,7 +116,8 @@ fn respond(api: Api, body: &Value, kind: Kind, mut said: Said) -> Response {
         }
     }
     let events = match api {
-        Api::Chat => chat::events(&said),
+        Api::Chat if body["stream"] != true => return Json(chat::completion(body, &said)).into_response(),
+        Api::Chat => chat::events(body, &said),
         Api::Messages => messages::events(body, &said),
         Api::Responses => responses::events(&said),
     };

@@ -3,8 +3,12 @@
 mod api;
 mod app;
 mod html;
+mod markdown;
+mod messages;
 
-use nightjar_store::ManualClock;
+use std::collections::BTreeSet;
+
+use nightjar_store::{Clock, ManualClock};
 use serde_json::{Value, json};
 
 pub use html::visible;
@@ -22,6 +26,7 @@ pub const OWNER: i64 = 4242;
 #[derive(Default)]
 struct Chat {
     last_id: i64,
+    last_update_id: i64,
     /// Not yet confirmed by a higher offset.
     pending: Vec<Value>,
     shown: Vec<Shown>,
@@ -29,15 +34,18 @@ struct Chat {
     written: Vec<Value>,
     files: Vec<Vec<u8>>,
     calls: Calls,
-    /// Counts polls: a new one ends the one before.
-    poll: u64,
+    /// What every `sendMessage` meets that has no fault of its own.
+    lasting_fault: Option<Fault>,
+    unknown_methods: BTreeSet<String>,
+    /// A new poll ends the one before.
+    polls: u64,
     webhook: bool,
 }
 
 #[derive(Clone)]
 struct Shared {
     chat: Observed<Chat>,
-    clock: ManualClock,
+    clock: Clock,
 }
 
 pub struct Telegram {
@@ -47,6 +55,15 @@ pub struct Telegram {
 
 impl Telegram {
     pub fn start(clock: ManualClock) -> Self {
+        Self::dating_by(Clock::Manual(clock))
+    }
+
+    /// For a bot that reads the system's clock.
+    pub fn in_real_time() -> Self {
+        Self::dating_by(Clock::System)
+    }
+
+    fn dating_by(clock: Clock) -> Self {
         let shared = Shared { chat: Observed::default(), clock };
         Self { server: Server::start(api::router(shared.clone())), shared }
     }
@@ -83,14 +100,19 @@ impl Telegram {
 
     pub fn push(&self, kind: &str, content: Value) {
         self.shared.chat.change(|chat| {
-            let id = chat.next_id();
-            chat.pending.push(json!({ "update_id": id, kind: content }));
+            chat.last_update_id += 1;
+            chat.pending.push(json!({ "update_id": chat.last_update_id, kind: content }));
         });
     }
 
     /// Queues a fault for the next call of a method. A poll that is waiting ends, so that the next one meets it.
     pub fn fail(&self, method: &str, fault: Fault) {
         self.shared.chat.change(|chat| chat.calls.fail(method, fault));
+    }
+
+    /// Every text that the bot sends meets this fault, until it is set to `None`.
+    pub fn fail_every_send(&self, fault: Option<Fault>) {
+        self.shared.chat.change(|chat| chat.lasting_fault = fault);
     }
 
     pub fn set_webhook(&self) {
@@ -107,13 +129,28 @@ impl Telegram {
 
     /// Waits for a message that holds `text`, and returns the newest.
     pub async fn showing(&self, text: &str) -> Shown {
-        let found = self.shared.chat.find(|chat| newest_with(&chat.shown, text));
-        soon(&format!("Telegram to show {text:?}"), found).await
+        soon(&format!("Telegram to show {text:?}"), self.find_shown(|shown| newest_with(shown, text))).await
     }
 
     /// Waits, with no limit, for a message that `fits`.
     pub async fn first_shown(&self, fits: impl Fn(&Shown) -> bool) -> Shown {
-        self.shared.chat.find(|chat| chat.shown.iter().find(|shown| fits(shown)).cloned()).await
+        self.find_shown(|shown| shown.iter().find(|shown| fits(shown)).cloned()).await
+    }
+
+    /// Waits, with no limit, until `find` finds something among the bot's messages.
+    pub async fn find_shown<R>(&self, find: impl Fn(&[Shown]) -> Option<R>) -> R {
+        self.shared.chat.find(|chat| find(&chat.shown)).await
+    }
+
+    /// Waits, with no limit, for a poll that begins after this call.
+    pub fn next_poll(&self) -> impl Future<Output = ()> {
+        let before = self.shared.chat.read(|chat| chat.polls);
+        self.shared.chat.find(move |chat| (chat.polls > before).then_some(()))
+    }
+
+    /// What the bot has called and got a 404 for, where the real Telegram may have served it.
+    pub fn unknown_methods(&self) -> BTreeSet<String> {
+        self.shared.chat.read(|chat| chat.unknown_methods.clone())
     }
 
     /// The parameters of each call of a method so far.

@@ -11,6 +11,7 @@ mod memory;
 mod month;
 mod process;
 mod reach;
+mod rivals;
 mod sandbox;
 mod schedules;
 mod stage;
@@ -32,10 +33,11 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("sandbox", || Box::pin(sandbox::run())),
     ("workers", || Box::pin(workers::run())),
     ("reach", || Box::pin(reach::run())),
+    ("rivals", || Box::pin(rivals::run())),
 ];
 
 /// These take minutes each, and run only when named.
-const LONG: &[&str] = &["crashes", "memory"];
+const LONG: &[&str] = &["crashes", "memory", "rivals"];
 
 #[tokio::main]
 async fn main() {

@@ -95,10 +95,10 @@ enum Command {
     #[command(subcommand)]
     Grants(approvals::Grants),
     /// Print the text of the PDF on standard input
-    #[command(name = nightjar_bot::pdf::COMMAND, hide = true)]
+    #[command(name = nightjar_bot::pdf::READER.command, hide = true)]
     PdfText,
     /// Print the text of the web page on standard input
-    #[command(name = nightjar_tools::web::PAGE_COMMAND, hide = true)]
+    #[command(name = nightjar_tools::web::PAGE_READER.command, hide = true)]
     PageText,
     /// Show the calls that needed a decision, newest first
     Audit {

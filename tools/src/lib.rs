@@ -1,5 +1,6 @@
 //! The tools that reach beyond the database, and the sandbox that holds them.
 
+pub mod apart;
 mod environment;
 mod files;
 pub mod json_lines;

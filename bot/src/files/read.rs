@@ -64,7 +64,9 @@ impl Tool for ReadAttachment {
         let mut head = [0; 64];
         let length = file.read_at(&mut head, 0).map_err(|error| failed(&error))?;
         let text = match infer::get(&head[..length]).map(|kind| kind.extension()) {
-            Some("pdf") => pdf::text(&self.program, file, db.clock()).await.map_err(|error| failed(&error))?,
+            Some("pdf") => {
+                pdf::text(&self.program, &self.workers.home, db.clock(), file).await.map_err(|error| failed(&error))?
+            }
             Some("png" | "jpg" | "gif" | "webp") => {
                 let bytes = bytes(file).await.map_err(|error| failed(&error))?;
                 let image = images::store(db.blobs(), &name, bytes).await.map_err(|error| failed(&error))?;

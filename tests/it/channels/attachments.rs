@@ -214,6 +214,6 @@ async fn a_pdf_reader_that_hangs_is_ended() {
     put(&host, "a.pdf", pdf("", b""));
     host.model.will([read("a.pdf")]);
     host.telegram.say("read it");
-    assert_eq!(host.skip(nightjar_bot::pdf::WAIT).await.as_secs(), 30);
+    assert_eq!(host.skip(nightjar_bot::pdf::READER.command).await.as_secs(), 30);
     host.model.request_with("took too long").await;
 }

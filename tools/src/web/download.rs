@@ -12,7 +12,7 @@ use super::{Web, addresses::host};
 pub(super) const LARGEST_BODY: usize = 10 << 20;
 pub(super) const LONGEST_URL: usize = 8192;
 const MOST_REDIRECTS: usize = 10;
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 /// The purpose of the wait that limits a request.
 pub const FETCH_WAIT: &str = "web request";

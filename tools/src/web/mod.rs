@@ -19,7 +19,7 @@ use url::Url;
 
 pub use addresses::is_public;
 pub use download::{Download, FETCH_WAIT, FetchError};
-pub use readable::{PAGE_COMMAND, page, print_page};
+pub use readable::{PAGE_READER, page, print_page};
 
 /// `[web]`
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -1,8 +1,9 @@
 //! A download as text that is worth a model's tokens.
-//!
-//! A small page can make an HTML parser take minutes or gigabytes, so it is read in a process of its own.
 
-use std::io::{self, Seek, Write};
+use std::{
+    io::{self, Seek, Write},
+    time::Duration,
+};
 
 use dom_smoothie::Readability;
 use encoding_rs::{Encoding, UTF_8};
@@ -11,20 +12,19 @@ use htmd::{
     options::{BulletListMarker, Options},
 };
 use nightjar_store::Error;
-use rustix::process::{Resource, Rlimit, setrlimit};
 use url::Url;
 
-use super::{
-    Download, FETCH_WAIT, FetchError, Web,
-    download::{LARGEST_BODY, TIME_LIMIT},
+use super::{Download, FetchError, Web, download::LARGEST_BODY};
+use crate::apart::{Reader, Reading};
+
+/// It calls [`print_page`].
+pub const PAGE_READER: Reader = Reader {
+    command: "page-text",
+    processor_time: Duration::from_secs(10),
+    memory: 256 << 20,
+    longest_output: LARGEST_BODY,
 };
-use crate::sandbox::Policy;
 
-/// The command of Nightjar's that calls [`print_page`].
-pub const PAGE_COMMAND: &str = "page-text";
-
-const CPU_SECONDS: u64 = 10;
-const MEMORY: u64 = 256 << 20;
 const MOST_TAGS: usize = 60_000;
 /// Converting recurses.
 const DEEPEST: usize = 200;
@@ -41,20 +41,16 @@ impl Web {
         let folder = self.home.path();
         let mut input = tempfile::tempfile_in(folder).map_err(Error::file(folder))?;
         write!(input, "{}\n{html}", download.url).and_then(|()| input.rewind()).map_err(Error::file(folder))?;
-        let command = Policy::new(&self.home, "pages", folder).unsandboxed().command(&self.program);
-        let command = command.args([PAGE_COMMAND]).stdin_from(input).keeping(LARGEST_BODY);
-        let output = command.run(self.db.clock(), FETCH_WAIT, TIME_LIMIT).await?;
-        let text = output.stdout.whole().filter(|_| output.succeeded()).ok_or(FetchError::TooComplex)?;
-        Ok(Some(String::from_utf8_lossy(&text).into()))
+        match PAGE_READER.read(&self.program, &self.home, self.db.clock(), input).await? {
+            Reading::Text(text) => Ok(Some(text)),
+            Reading::TooSlow | Reading::Failed => Err(FetchError::TooComplex),
+        }
     }
 }
 
-/// Takes a URL's line and its HTML from standard input. It lowers the limits of the calling process for good.
+/// Takes a URL's line and its HTML from standard input.
 pub fn print_page() -> io::Result<()> {
-    for (resource, limit) in [(Resource::Cpu, CPU_SECONDS), (Resource::Data, MEMORY), (Resource::Core, 0)] {
-        // A lower limit may be in force already, and macOS has none for memory.
-        let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
-    }
+    PAGE_READER.limit_this_process();
     let input = io::read_to_string(io::stdin())?;
     let (url, html) = input.split_once('\n').unwrap_or_default();
     write!(io::stdout(), "{}", page(html, &url.parse().map_err(io::Error::other)?))

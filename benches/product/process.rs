@@ -1,6 +1,6 @@
 //! The real program, as a process of its own. `NIGHTJAR_BIN` names another build to time.
 
-use std::{env, fs, process::Stdio};
+use std::{env, fs, path::Path, process::Stdio};
 
 use nightjar_store::Home;
 use nightjar_testkit::soon;
@@ -40,8 +40,7 @@ impl Process {
 
     /// A number from the kernel's status file, such as `Threads`. `None` except on Linux.
     pub fn status(&self, field: &str) -> Option<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()?)).ok()?;
-        status.split_once(&format!("{field}:"))?.1.split_whitespace().next()?.parse().ok()
+        number(Path::new(&format!("/proc/{}/status", self.0.id()?)), field).map(|number| number as f64)
     }
 
     pub fn mebibytes(&self, field: &str) -> Option<f64> {
@@ -51,6 +50,12 @@ impl Process {
     pub fn descriptors(&self) -> Option<f64> {
         Some(fs::read_dir(format!("/proc/{}/fd", self.0.id()?)).ok()?.count() as f64)
     }
+}
+
+/// From a file of `Name: 123 unit` lines. `None` for a process that has just ended.
+pub fn number(file: &Path, field: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok())
 }
 
 /// A figure that only Linux gives.

@@ -72,6 +72,6 @@ async fn list(tx: &mut Tx) -> ToolResult {
         let text = shorten(&messages::get(tx, card.message_id).await?.text, 200);
         open.push(json!({ "id": card.id, "code": card.code, "text": text }));
     }
-    let grants: Vec<_> = grants::list(tx).await?.into_iter().rev().take(MOST_LISTED).collect();
+    let grants = grants::list(tx, Some(MOST_LISTED as u32)).await?;
     Ok(ToolOutput::text(json!({ "cards": open, "grants": grants }).to_string()))
 }

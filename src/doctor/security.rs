@@ -27,7 +27,7 @@ pub(super) async fn examine(home: &Home, config: Option<&Config>) -> Vec<Finding
         findings.push(CHECK.warning(detail, "Narrow it under [approvals], or remove it."));
     }
     if let Ok(mut conn) = snapshot::inspect(&home.database()).await {
-        let all = grants::list(&mut conn).await.unwrap_or_default();
+        let all = grants::list(&mut conn, None).await.unwrap_or_default();
         for grant in all.iter().filter(|grant| grant.holder == Holder::Everyone && is_broad(grant.permission.as_str()))
         {
             let detail = format!("{} may always use {}", grant.holder, grant.permission.as_str());

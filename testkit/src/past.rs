@@ -39,6 +39,7 @@ struct Column {
     name: String,
     is_text: bool,
     is_key: bool,
+    /// It is the last column of a unique index.
     is_unique: bool,
     /// The table that gives out the id: for a worker's, that of Sessions.
     refers_to: Option<String>,
@@ -174,7 +175,8 @@ async fn columns(conn: &mut Conn, table: &str) -> Vec<Column> {
     let sql = format!(
         "SELECT c.name, c.type = 'TEXT' AS is_text, c.pk AS is_key,
              EXISTS (SELECT 1 FROM pragma_index_list('{table}') i, pragma_index_info(i.name) part
-                     WHERE i.\"unique\" AND part.seqno = 0 AND part.name = c.name) AS is_unique,
+                     WHERE i.\"unique\" AND part.name = c.name
+                         AND part.seqno = (SELECT max(seqno) FROM pragma_index_info(i.name))) AS is_unique,
              (SELECT coalesce(further.\"table\", key.\"table\") FROM pragma_foreign_key_list('{table}') key
               LEFT JOIN pragma_foreign_key_list(key.\"table\") further ON further.\"from\" = 'id'
               WHERE key.\"from\" = c.name) AS refers_to

@@ -73,6 +73,24 @@ fn notices(host: &TestHost) -> Vec<String> {
 }
 
 #[tokio::test]
+async fn only_the_newest_open_cards_are_carried_over() {
+    let host = start(PROVIDERS[0], well).await;
+    let ask = |number| ("AskUser", json!({ "question": format!("Number {number}?"), "done": true }));
+    for numbers in [1..=11, 12..=21] {
+        host.model.will([Answer::calls(numbers.map(ask))]);
+        host.chat("ask me").await;
+    }
+    fill(&host).await;
+    overfill(&host).await;
+    summary_is_ready(&host).await;
+    host.chat("hello").await;
+
+    let request = host.model.last_request();
+    let opening = request.said_by("user")[0];
+    assert!(opening.contains("Number 2?") && opening.contains("Number 21?") && !opening.contains("Number 1?"));
+}
+
+#[tokio::test]
 async fn a_compaction_reuses_the_prefix_keeps_the_latest_turn_and_folds_changes_in() {
     for provider in PROVIDERS {
         let mut host = start(provider, well).await;

@@ -71,7 +71,7 @@ pub(crate) async fn decide(
 }
 
 pub(crate) async fn grants(State(app): State<App>) -> ApiResult<Vec<Grant>> {
-    Ok(Json(grants::list(&mut *app.db.read().await?).await?))
+    Ok(Json(grants::list(&mut *app.db.read().await?, None).await?))
 }
 
 pub(crate) async fn revoke(State(app): State<App>, Path(id): Path<GrantId>) -> ApiResult<()> {

@@ -70,8 +70,10 @@ pub async fn held_by(conn: &mut Conn, holder: Holder) -> Result<Vec<Permission>>
     Ok(query.bind(holder).fetch_all(conn).await?)
 }
 
-pub async fn list(conn: &mut Conn) -> Result<Vec<Grant>> {
-    Ok(sqlx::query_as("SELECT * FROM grants ORDER BY id").fetch_all(conn).await?)
+/// The newest `limit`, or all. Oldest first.
+pub async fn list(conn: &mut Conn, limit: Option<u32>) -> Result<Vec<Grant>> {
+    let sql = "SELECT * FROM (SELECT * FROM grants ORDER BY id DESC LIMIT coalesce(?, -1)) ORDER BY id";
+    Ok(sqlx::query_as(sql).bind(limit).fetch_all(conn).await?)
 }
 
 /// Returns whether there was such a grant.

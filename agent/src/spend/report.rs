@@ -1,10 +1,13 @@
 //! Spending as the owner and the Bot are shown it.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+};
 
 use chrono::{Days, NaiveDate, NaiveTime, TimeDelta, TimeZone};
 use chrono_tz::Tz;
-use nightjar_store::{Db, Result, Timestamp};
+use nightjar_store::{Db, Result, RunId, Timestamp};
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, types::Json};
 use utoipa::ToSchema;
@@ -13,7 +16,7 @@ use super::{Limits, Of, Spent, ledger::SUMS, spent};
 use crate::Settings;
 
 const MOST_DAYS: u16 = 366;
-const MOST_LINES: u32 = 400;
+const MOST_LINES: usize = 400;
 const SOURCE: &str = "CASE WHEN session_id != 1 THEN 'worker ' || session_id
                            WHEN purpose = 'compaction' THEN purpose
                            WHEN origin IN ('schedule', 'webhook') THEN concat_ws(' ', origin, origin_id)
@@ -75,40 +78,76 @@ pub(super) fn start_of(day: NaiveDate, zone: Tz) -> Timestamp {
 }
 
 pub async fn report(db: &Db, settings: &Settings, query: Query) -> Result<Report> {
-    let (lines, days) = (lines(db, settings, query).await?, query.days.clamp(1, MOST_DAYS));
-    let (mut conn, zone) = (db.read().await?, *settings.zone.get());
-    let today = date(db.clock().now(), zone);
-    Ok(Report {
-        days,
-        lines,
-        total: spent(&mut conn, Of::Since(start_of(today - Days::new((days - 1).into()), zone))).await?,
-        unattended_today: spent(&mut conn, Of::UnattendedSince(start_of(today, zone))).await?,
-        limits: *settings.limits.get(),
-    })
+    Ok(Period::read(db, settings, query).await?.report(query.by))
 }
 
-/// A report's lines, without its totals.
-pub async fn lines(db: &Db, settings: &Settings, Query { days, by }: Query) -> Result<Vec<Line>> {
-    let (zone, mut end) = (*settings.zone.get(), Timestamp(i64::MAX));
-    let today = date(db.clock().now(), zone);
-    let span = |back: u16| {
-        let day = today - Days::new(back.into());
-        let start = start_of(day, zone);
-        (day, [start.0, std::mem::replace(&mut end, start).0])
-    };
-    let spans: BTreeMap<_, _> = (0..days.clamp(1, MOST_DAYS)).map(span).collect();
-    let name = match by {
-        Grouping::Day => "day.key".into(),
-        Grouping::Model => "model".into(),
-        Grouping::Source => SOURCE.into(),
-        Grouping::Run => format!("concat_ws(', ', 'Run ' || run_id, {SOURCE})"),
-    };
-    let query = sqlx::query_as(AssertSqlSafe(format!(
-        "SELECT {name} AS name, {SUMS} FROM json_each(?) AS day
-         CROSS JOIN model_calls ON started_at >= day.value ->> 0 AND started_at < day.value ->> 1
-         GROUP BY name ORDER BY max(model_calls.id) DESC LIMIT {MOST_LINES}"
-    )));
-    Ok(query.bind(Json(spans)).fetch_all(&mut *db.read().await?).await?)
+/// Some days' calls, read once and grouped finely enough to be added up in any way.
+pub struct Period {
+    days: u16,
+    /// The most recent first.
+    cells: Vec<Cell>,
+    unattended_today: Spent,
+    limits: Limits,
+}
+
+#[derive(sqlx::FromRow)]
+struct Cell {
+    day: String,
+    model: String,
+    source: String,
+    /// Runs are many, so they are told apart only if the query is by Run.
+    run: Option<RunId>,
+    #[sqlx(flatten)]
+    spent: Spent,
+}
+
+impl Period {
+    pub async fn read(db: &Db, settings: &Settings, Query { days, by }: Query) -> Result<Self> {
+        let (zone, days, mut end) = (*settings.zone.get(), days.clamp(1, MOST_DAYS), Timestamp(i64::MAX));
+        let today = date(db.clock().now(), zone);
+        let span = |back: u16| {
+            let day = today - Days::new(back.into());
+            let start = start_of(day, zone);
+            (day, [start.0, std::mem::replace(&mut end, start).0])
+        };
+        let spans: BTreeMap<_, _> = (0..days).map(span).collect();
+        let query = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT spans.key AS day, model, {SOURCE} AS source, iif(?, run_id, NULL) AS run, {SUMS}
+             FROM json_each(?) AS spans
+             CROSS JOIN model_calls ON started_at >= spans.value ->> 0 AND started_at < spans.value ->> 1
+             GROUP BY day, source, run, model ORDER BY max(model_calls.id) DESC"
+        )));
+        let mut conn = db.read().await?;
+        let cells = query.bind(by == Grouping::Run).bind(Json(spans)).fetch_all(&mut *conn).await?;
+        let unattended_today = spent(&mut conn, Of::UnattendedSince(start_of(today, zone))).await?;
+        Ok(Self { days, cells, unattended_today, limits: *settings.limits.get() })
+    }
+
+    /// The most recent first.
+    pub fn lines(&self, by: Grouping) -> Vec<Line> {
+        let (mut lines, mut places) = (Vec::new(), HashMap::new());
+        for Cell { day, model, source, run, spent } in &self.cells {
+            let name = match (by, run) {
+                (Grouping::Day, _) => day.clone(),
+                (Grouping::Model, _) => model.clone(),
+                (Grouping::Run, Some(run)) => format!("Run {run}, {source}"),
+                (Grouping::Run | Grouping::Source, _) => source.clone(),
+            };
+            let place = *places.entry(name).or_insert_with_key(|name| {
+                lines.push(Line { name: name.clone(), spent: Spent::default() });
+                lines.len() - 1
+            });
+            lines[place].spent += *spent;
+        }
+        lines
+    }
+
+    pub fn report(&self, by: Grouping) -> Report {
+        let (mut lines, mut total) = (self.lines(by), Spent::default());
+        lines.iter().for_each(|line| total += line.spent);
+        lines.truncate(MOST_LINES);
+        Report { days: self.days, lines, total, unattended_today: self.unattended_today, limits: self.limits }
+    }
 }
 
 impl fmt::Display for Report {

@@ -62,9 +62,6 @@ fn read(file: &Path) -> String {
     fs::read_to_string(file).unwrap_or_default()
 }
 
-/// The sum of these fields, in a file of `Name: 123 unit` lines.
-fn total(file: &Path, names: &[&str]) -> u64 {
-    let text = read(file);
-    let fields = text.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| names.contains(name));
-    fields.map(|(_, value)| value.trim_end_matches("kB").trim().parse::<u64>().unwrap()).sum()
+fn total(file: &Path, fields: &[&str]) -> u64 {
+    fields.iter().filter_map(|field| crate::process::number(file, field)).sum()
 }

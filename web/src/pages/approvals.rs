@@ -8,6 +8,7 @@ use nightjar_agent::gate::{
 use super::{Page, framed, line, waiting_cards, wording::Time};
 use crate::{App, lines};
 
+const GRANTS: u32 = 200;
 const DECISIONS: u32 = 25;
 
 #[derive(Template)]
@@ -26,7 +27,8 @@ pub(super) async fn page(State(app): State<App>) -> Page {
     for line in lines::read(&mut conn, &positions).await? {
         cards.push(line::render(&mut conn, &line).await?);
     }
-    let (grants, decisions) = (grants::list(&mut conn).await?, audit::list(&mut conn, None, DECISIONS).await?);
+    let (grants, decisions) =
+        (grants::list(&mut conn, Some(GRANTS)).await?, audit::list(&mut conn, None, DECISIONS).await?);
     drop(conn);
     framed(&app, "Approvals", "Approvals", View { cards, grants, decisions }.render()).await
 }

@@ -31,16 +31,18 @@ struct Bar {
 }
 
 pub(super) async fn page(State(app): State<App>, Query(query): Query<spend::Query>) -> Page {
-    let rows = async |by| {
-        let mut lines = spend::lines(&app.db, &app.agent_settings, spend::Query { by, ..query }).await?;
+    let query = spend::Query { by: Grouping::Day, ..query };
+    let period = spend::Period::read(&app.db, &app.agent_settings, query).await?;
+    let rows = |by| {
+        let mut lines = period.lines(by);
         lines.sort_by_key(|line| {
             std::cmp::Reverse(((line.spent.dollars.unwrap_or(0.0) * 1e6) as u64, line.spent.tokens()))
         });
         lines.truncate(MOST_ROWS);
-        Ok::<_, nightjar_store::Error>(lines)
+        lines
     };
-    let tables = [("What for", rows(Grouping::Source).await?), ("Model", rows(Grouping::Model).await?)];
-    let report = spend::report(&app.db, &app.agent_settings, spend::Query { by: Grouping::Day, ..query }).await?;
+    let tables = [("What for", rows(Grouping::Source)), ("Model", rows(Grouping::Model))];
+    let report = period.report(Grouping::Day);
 
     // Dollars would hide the calls whose price is unknown.
     let in_tokens = report.total.unpriced_tokens > 0;

@@ -23,6 +23,8 @@ type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
+    // First, because a fork takes longer once the others have grown this process.
+    ("sandbox", || Box::pin(sandbox::run())),
     ("cards", || Box::pin(cards::run())),
     ("channels", || Box::pin(channels::run())),
     ("crashes", || Box::pin(crashes::run())),
@@ -30,7 +32,6 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("memory", || Box::pin(memory::run())),
     ("month", || Box::pin(month::run())),
     ("schedules", || Box::pin(schedules::run())),
-    ("sandbox", || Box::pin(sandbox::run())),
     ("workers", || Box::pin(workers::run())),
     ("reach", || Box::pin(reach::run())),
     ("rivals", || Box::pin(rivals::run())),

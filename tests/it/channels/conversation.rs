@@ -6,7 +6,7 @@ use nightjar_testkit::{
 };
 use serde_json::json;
 
-use super::{health, seen_by_model};
+use super::{connects, health, seen_by_model};
 
 on_every_platform!(
     a_message_is_answered_once_and_an_edit_is_new,
@@ -33,8 +33,7 @@ async fn a_message_is_answered_once_and_an_edit_is_new(mut host: TestHost, chann
 
     assert_eq!(host.app(channel).texts(), ["Re: a < b & c", "Re: at six"]);
     assert_eq!(host.model.requests().len(), 2);
-    let health = health(&host, channel).await;
-    assert_eq!(health["state"], "connected");
+    connects(&host, channel).await;
 }
 
 async fn a_stranger_reaches_nothing(host: TestHost, channel: ChannelName) {

@@ -7,7 +7,7 @@ use nightjar_testkit::{
     soon,
 };
 
-use super::{health, retry_wait};
+use super::{connects, health, retry_wait};
 
 #[tokio::test]
 async fn reconnects_back_off_across_restarts() {
@@ -47,7 +47,7 @@ async fn a_refused_token_is_told_once_elsewhere_and_a_new_one_is_tried_at_once()
         host.configure(&host.app(channel).config(true));
         host.running().reloader.reload().await.unwrap();
         host.settle().await;
-        assert_eq!(health(&host, channel).await["state"], "connected");
+        connects(&host, channel).await;
         assert_eq!(host.telegram.shown().len(), 1);
     }
 }

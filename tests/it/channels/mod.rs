@@ -38,7 +38,7 @@ mod slack;
 use std::io::Cursor;
 
 use nightjar_store::ChannelName;
-use nightjar_testkit::{Recorder, TestHost};
+use nightjar_testkit::{Recorder, TestHost, soon};
 use serde_json::Value;
 
 /// A Host that listens on Telegram and on `channel`, and has a tool `mail` that needs approval.
@@ -50,6 +50,11 @@ async fn connected(channel: ChannelName) -> TestHost {
 
 async fn health(host: &TestHost, channel: ChannelName) -> Value {
     host.get("status").await["channels"][channel.to_string()].take()
+}
+
+/// With no message to confirm, a Host has settled before its first poll is answered.
+async fn connects(host: &TestHost, channel: ChannelName) {
+    soon("a connection", async { while health(host, channel).await["state"] != "connected" {} }).await;
 }
 
 fn retry_wait(channel: ChannelName) -> &'static str {
